@@ -1,0 +1,23 @@
+find_package(CLI11 REQUIRED)
+find_package(Eigen3 3.4 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(hwy 1.0.3 REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
+find_package(OpenMP REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(pugixml REQUIRED)
+find_path(RANDOM123_INCLUDE_DIRECTORY Random123/threefry.h REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+
+# 12.9 brought block scales on Hopper.
+if(GEMMCHECK_CUDA)
+  find_package(CUDAToolkit 12.9)
+endif()
+
+if(GEMMCHECK_TESTS)
+  find_package(GTest REQUIRED)
+  find_package(rapidcheck REQUIRED)
+  pkg_check_modules(mpfr REQUIRED IMPORTED_TARGET mpfr)
+  enable_testing()
+  include(GoogleTest)
+endif()

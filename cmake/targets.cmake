@@ -1,0 +1,26 @@
+# gemmcheck_add_module(NAME SOURCES ... [LIBRARIES ...]): a backend or device that the worker loads by NAME.
+function(gemmcheck_add_module name)
+  cmake_parse_arguments(PARSE_ARGV 1 module "" "DIRECTORY" "SOURCES;LIBRARIES")
+  add_library(module_${name} MODULE ${module_SOURCES})
+  target_link_libraries(module_${name} PRIVATE gemmcheck_formats ${module_LIBRARIES})
+  set_target_properties(module_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+    LIBRARY_OUTPUT_DIRECTORY ${GEMMCHECK_MODULE_DIRECTORY}/${module_DIRECTORY})
+  add_dependencies(modules module_${name})
+endfunction()
+add_custom_target(modules)
+
+# gemmcheck_add_tests(NAME SOURCES ... LIBRARIES ...): one GoogleTest program for a folder.
+function(gemmcheck_add_tests name)
+  if(NOT GEMMCHECK_TESTS)
+    return()
+  endif()
+  cmake_parse_arguments(PARSE_ARGV 1 tests "" "" "SOURCES;LIBRARIES")
+  add_executable(${name}_test ${tests_SOURCES})
+  target_link_libraries(${name}_test PRIVATE ${tests_LIBRARIES} GTest::gmock_main rapidcheck)
+  target_compile_definitions(${name}_test PRIVATE GEMMCHECK_SOURCE_DIRECTORY="${PROJECT_SOURCE_DIR}")
+
+  # Full optimisation of test code costs more to compile than it saves.
+  target_compile_options(${name}_test PRIVATE -O1)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST
+    PROPERTIES TIMEOUT 900 ENVIRONMENT "RC_PARAMS=seed=1")
+endfunction()

@@ -1,0 +1,19 @@
+# Formats and layouts stand apart, because backends may use them but not the exact operations.
+add_library(gemmcheck_formats STATIC format.cc tensor.cc words.cc)
+target_link_libraries(gemmcheck_formats PUBLIC gemmcheck_options fmt::fmt)
+
+add_library(gemmcheck_reference STATIC
+  certify.cc convert.cc exact_sum.cc float_sums.cc gemm.cc instruction_sets.cc integer_epilogue.cc
+  integer_sums.cc operand_slice.cc product.cc profile.cc quantize.cc recompute.cc)
+target_link_libraries(gemmcheck_reference PUBLIC gemmcheck_formats OpenMP::OpenMP_CXX hwy::hwy)
+
+# Build for AVX-512, AVX2 and one fallback only. Highway names its targets by bit, and the names vary between
+# versions: this keeps bits 8 and 9 of the x86 range and drops the scalable Arm and RISC-V ones.
+target_compile_definitions(gemmcheck_reference PUBLIC "HWY_DISABLED_TARGETS=0x3F0FF03CFFLL")
+
+gemmcheck_add_tests(reference SOURCES tests/exact_gemm_test.cc tests/format_test.cc tests/mpfr_oracle.cc
+  tests/quantize_test.cc tests/random_gemm.cc tests/tensor_test.cc
+  LIBRARIES gemmcheck_reference PkgConfig::mpfr Eigen3::Eigen)
+if(GEMMCHECK_TESTS AND CUDAToolkit_FOUND)
+  target_include_directories(reference_test SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+endif()

@@ -1,0 +1,228 @@
+#include "reference/certify.h"
+
+#include "reference/scratch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "reference/certify.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace gemmcheck::HWY_NAMESPACE {
+namespace {
+
+// Below this the error of a product may not be representable, and is covered by a few least subnormals.
+constexpr double underflow_threshold = 0x1p-960;
+constexpr double underflow_error = 0x1p-1071;
+
+// One row of results. Each lies within `radius` of value + tail, and a radius of zero means that value is
+// exact.
+class Enclosures {
+ public:
+  Enclosures(double* values, double* tails, double* radii, Index count)
+      : values_(values), tails_(tails), radii_(radii), count_(count) {}
+
+  void multiply(double factor) const {
+    if (factor == 1) return;
+    update([factor](Index /*j*/, double& value, double& tail, double& radius) HWY_ATTR {
+      const double product = value * factor;
+      const double error = std::fma(value, factor, -product);
+      const bool underflows = std::abs(product) < underflow_threshold && std::abs(value) + radius != 0;
+      const double tails = std::abs(tail * factor) + std::abs(error);
+      radius =
+          radius * std::abs(factor) * (1 + 0x1p-50) + tails * 0x1p-51 + (underflows ? underflow_error : 0);
+      tail = tail * factor + error;
+      value = product;
+    });
+  }
+
+  void add(double factor, const double* addends) const {
+    update([factor, addends](Index j, double& value, double& tail, double& radius) HWY_ATTR {
+      const double product = factor * addends[j];
+      const double product_error = std::fma(factor, addends[j], -product);
+      const double sum = value + product;
+      const double sum_error = addition_error(value, product, sum);
+      const bool underflows = std::abs(product) < underflow_threshold && addends[j] != 0;
+      const double tails = std::abs(tail) + std::abs(product_error) + std::abs(sum_error);
+      radius = radius * (1 + 0x1p-50) + tails * 0x1p-50 + (underflows ? underflow_error : 0);
+      tail += product_error + sum_error;
+      value = sum;
+    });
+  }
+
+  // A result that may be of either sign keeps its enclosure, which then fails to certify.
+  void rectify(bool infinity_is_certain) const {
+    const double certain_infinity = infinity_is_certain ? -infinity : not_a_number;
+    update([certain_infinity](Index /*j*/, double& value, double& tail, double& radius) HWY_ATTR {
+      const bool negative =
+          (value > -infinity && value + 2 * (std::abs(tail) + radius) < 0) || value == certain_infinity;
+      radius = negative ? 0 : radius;
+      tail = negative ? 0 : tail;
+      value = negative ? 0 : value;
+    });
+  }
+
+  // Sets each radius to zero if no number of `precision` + 1 bits lies in the enclosure, and otherwise to the
+  // distance around the value that holds the result. Every boundary between two codes is such a number.
+  [[nodiscard]] bool settle_narrow(int precision) const {
+    const std::int64_t kept_bits = ~((std::int64_t{1} << (52 - precision)) - 1);
+    std::int64_t any_left = 0;
+    update([&any_left, kept_bits](Index /*j*/, double& value, const double& tail, double& radius) HWY_ATTR {
+      const double reach = (radius + std::abs(tail)) * (1 + 0x1p-50) + std::abs(value) * 0x1p-51;
+      const bool inside =
+          ((bits_of(value - reach) ^ bits_of(value + reach)) & kept_bits) == 0 && reach < infinity;
+      radius = inside || radius + std::abs(tail) + (value - value) == 0 ? 0 : reach;
+      value += 0.0;
+      any_left |= bits_of(radius);
+    });
+    return any_left != 0;
+  }
+
+  // The same for f64 results, but what is not settled gets an infinite radius.
+  [[nodiscard]] bool settle_f64(Rounding rounding) const {
+    const double most_radius = rounding == Rounding::nearest_even ? std::numeric_limits<double>::max() : 0;
+    std::int64_t any_left = 0;
+    update([&any_left, most_radius](Index /*j*/, double& value, const double& tail, double& radius) HWY_ATTR {
+      const double reach = radius * (1 + 0x1p-50) + std::abs(tail) * 0x1p-51;
+      const double low = value + (tail - reach);
+      const double high = value + (tail + reach);
+      radius = low == high && reach <= most_radius && std::abs(low) < infinity ? 0 : infinity;
+      value = radius == 0 ? low + 0.0 : value;
+      any_left |= bits_of(radius);
+    });
+    return any_left != 0;
+  }
+
+ private:
+  template <class Update>
+  HWY_INLINE void update(const Update& update_one) const {
+    double* HWY_RESTRICT const values = values_;
+    double* HWY_RESTRICT const tails = tails_;
+    double* HWY_RESTRICT const radii = radii_;
+    const Index count = count_;
+    for (Index j = 0; j < count; ++j) update_one(j, values[j], tails[j], radii[j]);
+  }
+
+  double* values_;
+  double* tails_;
+  double* radii_;
+  Index count_;
+};
+
+// A sum is exact if all partial sums are multiples of the rows' quanta and under 2^53 of them.
+void bound_sums(const RowProfile& a, const double* HWY_RESTRICT b_norms, const double* HWY_RESTRICT b_quanta,
+                Index count, double error_per_norm, double underflow, double* HWY_RESTRICT radii) {
+  const double a_norm = a.norm;
+  const double a_quantum = a.quantum;
+  for (Index j = 0; j < count; ++j) {
+    const double norms = a_norm * b_norms[j];
+    const double quantum = a_quantum * b_quanta[j];
+    const bool exact = norms * 0x1p-53 <= quantum && quantum >= 0x1p-1022;
+    const double radius = norms * error_per_norm + (quantum < underflow_threshold ? underflow : 0);
+    const double in_range = exact ? 0 : radius;
+    radii[j] = norms < 0x1p1018 ? in_range : infinity;
+  }
+}
+
+// A closer look at an element that the vector pass left open.
+bool rounds_one_way(const Gemm& target, double value, double reach) {
+  if (!std::isfinite(value)) return !involves_f64(target);
+  if (!(reach < std::abs(value))) return false;
+  return encode(target.d.dtype, value - reach, target.cast) ==
+         encode(target.d.dtype, value + reach, target.cast);
+}
+
+std::vector<Position> certify_tile(const Gemm& target, const Product& product, const Tile& tile,
+                                   const TileSums& sums) {
+  thread_local Scratch<double> scratch;
+  const Index count = tile.cols;
+  double* const tails = scratch.resize(6 * count);
+  double* const radii = tails + count;
+  double* const b_norms = radii + count;
+  double* const b_quanta = b_norms + count;
+  double* const bias = b_quanta + count;
+  double* const c = bias + count;
+  for (Index j = 0; j < count; ++j) {
+    b_norms[j] = product.b().row(tile.col + j).norm;
+    b_quanta[j] = product.b().row(tile.col + j).quantum;
+  }
+  if (target.bias.present()) read_block(target.bias, {0, 0, tile.col, 1, count}, bias, count);
+  const Block block = product.block_of_d(tile);
+  const double underflow = static_cast<double>(product.a().depth()) * underflow_error;
+
+  std::vector<Position> uncertain;
+  for (Index i = 0; i < tile.rows; ++i) {
+    double* const values = sums.values.row(i);
+    bound_sums(product.a().row(tile.row + i), b_norms, b_quanta, count, sums.error_per_norm, underflow,
+               radii);
+    std::fill_n(tails, count, 0);
+    const Enclosures row(values, tails, radii, count);
+    if (sums.tails.data != nullptr) row.add(1, sums.tails.row(i));
+    if (target.alpha != 0) {
+      row.multiply(target.alpha);
+      row.multiply(target.a.global_scale * target.b.global_scale);
+    }
+    if (target.reads_c()) {
+      read_block(target.c, {block.matrix, block.row + i, block.col, 1, count}, c, count);
+      row.add(target.beta, c);
+    }
+    if (target.bias.present()) row.add(1, bias);
+    if (target.activation == Activation::relu) row.rectify(!involves_f64(target));
+    row.multiply(target.d_scale);
+
+    const Dtype dtype = target.d.dtype;
+    if (!(dtype == Dtype::f64 ? row.settle_f64(target.cast.rounding)
+                              : row.settle_narrow(format_of(dtype).precision())))
+      continue;
+    for (Index j = 0; j < count; ++j) {
+      if (radii[j] == 0 || rounds_one_way(target, values[j], radii[j])) continue;
+      uncertain.push_back({static_cast<std::int32_t>(i), static_cast<std::int32_t>(j)});
+    }
+  }
+  return uncertain;
+}
+
+void finish_tile(const Gemm& gemm, const Block& block, TileValues sums) {
+  thread_local Scratch<double> scratch;
+  const Index count = block.cols;
+  double* const bias = scratch.resize(2 * count);
+  double* const c = bias + count;
+  const double alpha = gemm.total_alpha();
+  const double beta = gemm.beta;
+  if (gemm.bias.present()) read_block(gemm.bias, {0, 0, block.col, 1, count}, bias, count);
+  for (Index i = 0; i < block.rows; ++i) {
+    double* const values = sums.row(i);
+    if (alpha != 1) {
+      for (Index j = 0; j < count; ++j) values[j] *= alpha;
+    }
+    if (gemm.reads_c()) {
+      read_block(gemm.c, {block.matrix, block.row + i, block.col, 1, count}, c, count);
+      for (Index j = 0; j < count; ++j) values[j] += beta * c[j];
+    }
+    if (gemm.bias.present()) {
+      for (Index j = 0; j < count; ++j) values[j] += bias[j];
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gemmcheck::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gemmcheck {
+
+HWY_EXPORT(certify_tile);
+HWY_EXPORT(finish_tile);
+
+std::vector<Position> finish_and_certify(const Gemm& target, const Product& product, const Tile& tile,
+                                         const TileSums& sums) {
+  return HWY_DYNAMIC_DISPATCH(certify_tile)(target, product, tile, sums);
+}
+
+void finish_in_f64(const Gemm& gemm, const Block& block, TileValues sums) {
+  HWY_DYNAMIC_DISPATCH(finish_tile)(gemm, block, sums);
+}
+
+}  // namespace gemmcheck
+#endif

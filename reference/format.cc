@@ -1,0 +1,101 @@
+#include "reference/format.h"
+
+#include <map>
+
+#include "reference/codec.h"
+#include "reference/words.h"
+
+namespace gemmcheck {
+namespace {
+
+constexpr Code exponent_only_nan = 0xFF;
+
+Code storage_mask(const Format& format) { return ~Code{0} >> (64 - format.storage_bits); }
+
+// The sign is dropped and zero becomes the least value, as in CUDA and PyTorch. The significand of every
+// value is 1, which is odd, so ties go up.
+Code encode_exponent(const Format& format, double value, Cast cast) {
+  if (std::isnan(value)) return exponent_only_nan;
+  const bool nearest = cast.rounding == Rounding::nearest_even;
+  const bool up = nearest && std::abs(value) >= 1.5 * leading_bit(value);
+  const auto code = static_cast<Code>(std::max(0, exponent_of(value) + (up ? 1 : 0) + format.bias));
+  const bool saturates = cast.overflow == Overflow::saturate || (!nearest && std::isfinite(value));
+  return std::min(code, exponent_only_nan - (saturates ? 1 : 0));
+}
+
+}  // namespace
+
+Dtype parse_dtype(std::string_view word) {
+  static const auto spellings = [] {
+    std::map<std::string_view, Dtype> all;
+    for (std::size_t i = 0; i < formats.size(); ++i) {
+      all[formats[i].name] = static_cast<Dtype>(i);
+      for (const auto spelling : split_words(formats[i].other_spellings))
+        all[spelling] = static_cast<Dtype>(i);
+    }
+    return all;
+  }();
+  constexpr std::string_view prefix = "torch.";
+  const auto found = spellings.find(word.starts_with(prefix) ? word.substr(prefix.size()) : word);
+  if (found != spellings.end()) return found->second;
+
+  // Short names come first, so that they win among equally near spellings.
+  std::vector<std::string_view> names;
+  names.reserve(formats.size() + spellings.size());
+  for (const Format& format : formats) names.push_back(format.name);
+  for (const auto& entry : spellings) names.push_back(entry.first);
+  refuse_unknown("dtype", word, names);
+}
+
+double decode(Dtype dtype, Code code) {
+  if (dtype == Dtype::f64) return std::bit_cast<double>(code);
+  if (dtype == Dtype::f32) return std::bit_cast<float>(static_cast<std::uint32_t>(code));
+  const Format& format = format_of(dtype);
+  const int spare_bits = 64 - format.storage_bits;
+  switch (format.encoding) {
+    case Encoding::signed_integer:
+      return static_cast<double>(static_cast<std::int64_t>(code << spare_bits) >> spare_bits);
+    case Encoding::unsigned_integer: return static_cast<double>(code);
+    case Encoding::exponent_only:
+      return code == exponent_only_nan ? not_a_number : power_of_two(static_cast<int>(code) - format.bias);
+    default: return FloatCodec<double>(format).decode(static_cast<std::int64_t>(code));
+  }
+}
+
+Code encode(Dtype dtype, double value, Cast cast) {
+  const Format& format = format_of(dtype);
+  if (dtype == Dtype::f64) {
+    if (std::isnan(value)) return static_cast<Code>(bits_of(value) | FloatBits<double>::magnitude_mask);
+    const bool saturates = std::isinf(value) && cast.overflow == Overflow::saturate;
+    return static_cast<Code>(bits_of(value)) - (saturates ? 1 : 0);
+  }
+  if (format.is_integer()) {
+    return static_cast<Code>(IntegerEncoder<double>(format, cast).encode(value)) & storage_mask(format);
+  }
+  if (format.encoding == Encoding::exponent_only) return encode_exponent(format, value, cast);
+  return static_cast<Code>(FloatCodec<double>(format, cast).encode(value));
+}
+
+double largest(Dtype dtype) { return round_to(dtype, infinity, {.overflow = Overflow::saturate}); }
+
+double least_positive(Dtype dtype) {
+  const Format& format = format_of(dtype);
+  return decode(dtype, format.encoding == Encoding::exponent_only ? 0 : Code{1} << format.unused_low_bits);
+}
+
+double least_normal(Dtype dtype) {
+  const Format& format = format_of(dtype);
+  if (format.is_integer() || format.encoding == Encoding::exponent_only) return least_positive(dtype);
+  return power_of_two(format.least_normal_exponent());
+}
+
+std::int64_t ordinal(Dtype dtype, Code code) {
+  const Format& format = format_of(dtype);
+  if (format.is_integer()) return static_cast<std::int64_t>(decode(dtype, code));
+  const Code sign = Code{1} << (format.exponent_bits + format.mantissa_bits);
+  code >>= format.unused_low_bits;
+  const auto magnitude = static_cast<std::int64_t>(code & (sign - 1));
+  return (code & sign) != 0 ? -magnitude : magnitude;
+}
+
+}  // namespace gemmcheck

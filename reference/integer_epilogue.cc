@@ -1,0 +1,59 @@
+#include "reference/integer_epilogue.h"
+
+namespace gemmcheck {
+namespace {
+
+// Adding this leaves an integer under 2^51 in the low bits of the sum.
+constexpr double integer_magic = 0x1.8p52;
+
+std::uint32_t wrapped(double integer) { return static_cast<std::uint32_t>(bits_of(integer + integer_magic)); }
+
+void wrap_sums(const Gemm& gemm, const Block& where, std::span<double> sums) {
+  const std::uint32_t alpha = wrapped(gemm.alpha);
+  if (!gemm.reads_c() && !gemm.bias.present() && gemm.activation == Activation::none) {
+    for (double& sum : sums) sum = static_cast<std::int32_t>(alpha * wrapped(sum));
+    return;
+  }
+  for (Index j = 0; j < where.cols; ++j) {
+    const std::uint32_t c = wrapped(gemm.c_at(where.matrix, where.row, where.col + j));
+    const std::uint32_t total =
+        alpha * wrapped(sums[j]) + wrapped(gemm.beta) * c + wrapped(gemm.bias_at(where.col + j));
+    sums[j] = gemm.activate(static_cast<std::int32_t>(total));
+  }
+}
+
+void requantize(const Gemm& gemm, const Slice& slice, const Block& where, std::span<double> sums) {
+  const bool integer_bias = gemm.bias.present() && is_integer(gemm.bias.dtype);
+  const auto a_scale =
+      static_cast<float>(slice.depth == 0 ? 1 : gemm.a.scale.at(slice.a_matrix, where.row, slice.first_k));
+  for (Index j = 0; j < where.cols; ++j) {
+    const Index col = where.col + j;
+    auto multiplier =
+        a_scale *
+        static_cast<float>(slice.depth == 0 ? 1 : gemm.b.scale.at(slice.b_matrix, col, slice.first_k));
+    for (const double factor : {gemm.a.global_scale, gemm.b.global_scale, gemm.alpha})
+      multiplier *= static_cast<float>(factor);
+
+    const double bias = gemm.bias_at(col);
+    const auto sum = static_cast<std::int32_t>(wrapped(sums[j]) + (integer_bias ? wrapped(bias) : 0));
+    float value = static_cast<float>(sum) * multiplier;
+    value += static_cast<float>(gemm.beta) * static_cast<float>(gemm.c_at(where.matrix, where.row, col));
+    if (!integer_bias) value += static_cast<float>(bias);
+    value = static_cast<float>(gemm.activate(value));
+    sums[j] = round_to(Dtype::i32, value, gemm.cast) + gemm.d_zero_point;
+  }
+}
+
+}  // namespace
+
+void apply_integer_epilogue(const Gemm& gemm, const Slice& slice, Index row, Index col,
+                            std::span<double> sums) {
+  const Block where{slice.d_matrix, slice.first_row + row, col, 1, std::ssize(sums)};
+  if (gemm.d.dtype == Dtype::i32) {
+    wrap_sums(gemm, where, sums);
+  } else {
+    requantize(gemm, slice, where, sums);
+  }
+}
+
+}  // namespace gemmcheck

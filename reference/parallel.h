@@ -1,0 +1,68 @@
+// The one place that starts threads.
+#pragma once
+
+#include <omp.h>
+
+#include <algorithm>
+#include <exception>
+
+#include "reference/tensor.h"
+
+namespace gemmcheck {
+
+// How many threads are worth waking for work that takes one thread about `cycles`.
+inline int threads_for(double cycles) {
+  constexpr double cycles_per_thread = 60e3;
+  if (cycles < 2 * cycles_per_thread || omp_in_parallel() != 0) return 1;
+  return static_cast<int>(std::min<double>(omp_get_max_threads(), cycles / cycles_per_thread));
+}
+
+// Runs task(0) to task(count - 1) in any order. A loop inside another one runs on the calling thread.
+template <class Task>
+void parallel_for(Index count, double cycles, const Task& task) {
+  if (count < 2 || threads_for(cycles) == 1) {
+    for (Index i = 0; i < count; ++i) task(i);
+    return;
+  }
+  std::exception_ptr failure;
+
+  // The whole team always runs, because resizing it stops and starts threads.
+#pragma omp parallel for schedule(dynamic, std::max<Index>(1, count / (Index{32} * omp_get_max_threads())))
+  for (Index i = 0; i < count; ++i) {
+    try {
+      task(i);
+    } catch (...) {
+#pragma omp critical
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+// Covers every matrix of `shape` with blocks of at most `rows` by `cols`, and runs task(block) on each.
+template <class Task>
+void parallel_blocks(const Layout& shape, Index rows, Index cols, double cycles_per_element,
+                     const Task& task) {
+  const Index down = ceil_div(shape.rows, rows);
+  const Index across = ceil_div(shape.cols, cols);
+  const double cycles = cycles_per_element * static_cast<double>(shape.count());
+  parallel_for(shape.batch * down * across, cycles, [&](Index i) {
+    const Index row = i / across % down * rows;
+    const Index col = i % across * cols;
+    task(Block{i / across / down, row, col, std::min(rows, shape.rows - row),
+               std::min(cols, shape.cols - col)});
+  });
+}
+
+// The most elements in a block of parallel_pieces: small enough for the stack and the first-level cache.
+inline constexpr Index piece_size = 2048;
+
+// The same, for work on single elements. Columns are cut at multiples of 64.
+template <class Task>
+void parallel_pieces(const Layout& shape, double cycles_per_element, const Task& task) {
+  const bool along_rows = shape.col_stride == 1;
+  const Index cols = std::clamp<Index>(shape.cols, 1, along_rows ? piece_size : 64);
+  parallel_blocks(shape, piece_size / cols, cols, cycles_per_element, task);
+}
+
+}  // namespace gemmcheck

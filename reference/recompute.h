@@ -1,0 +1,18 @@
+// Exact results for the elements that the fast sums could not settle.
+#pragma once
+
+#include <span>
+
+#include "reference/certify.h"
+#include "reference/exact_sum.h"
+
+namespace gemmcheck {
+
+// Stores in `results` numbers that round as the exact results of `target` do. Reorders `elements`.
+void recompute(const Gemm& target, const Product& product, const Tile& tile, std::span<Position> elements,
+               TileValues results);
+
+// Applies the epilogue of one element of d to its sum over k.
+double finish_exactly(const Gemm& gemm, ExactSum& sum, Index matrix, Index row, Index col);
+
+}  // namespace gemmcheck

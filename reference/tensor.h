@@ -1,0 +1,125 @@
+// Where the elements of a [batch, rows, cols] tensor lie in memory.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+
+#include "reference/bits.h"
+#include "reference/format.h"
+
+namespace gemmcheck {
+
+// Scale layouts that strides cannot describe. They ignore the row and column strides.
+enum class Tiling : std::uint8_t {
+  none,
+  swizzled_128x4,  // Blackwell's block scales.
+  packed_4,        // Four columns of a row to a word, the words in column order.
+};
+
+// Strides count elements and may be zero or negative.
+struct Layout {
+  Index batch = 0;
+  Index rows = 0;
+  Index cols = 0;
+  Index batch_stride = 0;
+  Index row_stride = 0;
+  Index col_stride = 1;
+  Tiling tiling = Tiling::none;
+
+  // Row-major, with every row starting on a byte.
+  static Layout packed(Dtype dtype, Index batch, Index rows, Index cols);
+
+  [[nodiscard]] Index count() const { return batch * rows * cols; }
+
+  [[nodiscard]] Index offset(Index matrix, Index row, Index col) const {
+    const Index base = matrix * batch_stride;
+    if (tiling == Tiling::none) return base + row * row_stride + col * col_stride;
+    if (tiling == Tiling::packed_4) return base + col / 4 * 4 * rows + 4 * row + col % 4;
+    return base + row / 128 * 128 * round_up(cols, 4) + col / 4 * 512 + row % 32 * 16 + row % 128 / 32 * 4 +
+           col % 4;
+  }
+
+  // The elements that one tiled matrix takes, padding included.
+  [[nodiscard]] Index tiled_size() const {
+    return (tiling == Tiling::swizzled_128x4 ? round_up(rows, 128) : rows) * round_up(cols, 4);
+  }
+};
+
+constexpr Index bytes_for(Dtype dtype, Index elements) {
+  return ceil_div(elements * format_of(dtype).storage_bits, 8);
+}
+
+// A view: it owns nothing. `data` points at element [0, 0, 0]. A batch of zero means that it is absent.
+struct Tensor {
+  Dtype dtype = Dtype::f32;
+  Layout layout;
+  std::byte* data = nullptr;
+
+  [[nodiscard]] bool present() const { return layout.batch > 0; }
+  [[nodiscard]] Code code(Index matrix, Index row, Index col) const;
+  void set_code(Index matrix, Index row, Index col, Code code) const;
+
+  [[nodiscard]] double value(Index matrix, Index row, Index col) const {
+    return decode(dtype, code(matrix, row, col));
+  }
+  void set_value(Index matrix, Index row, Index col, double value, Cast cast = {}) const {
+    set_code(matrix, row, col, encode(dtype, value, cast));
+  }
+
+  // The same memory with rows and columns exchanged. Not for tiled layouts.
+  [[nodiscard]] Tensor transposed() const;
+};
+
+// A packed tensor with memory of its own. The elements start out unset.
+class OwnedTensor : public Tensor {
+ public:
+  OwnedTensor() = default;
+  OwnedTensor(Dtype type, Index batch, Index rows, Index cols);
+
+  static OwnedTensor like(const Tensor& shape) { return like(shape, shape.dtype); }
+  static OwnedTensor like(const Tensor& shape, Dtype type) {
+    return {type, shape.layout.batch, shape.layout.rows, shape.layout.cols};
+  }
+
+ private:
+  std::unique_ptr<std::byte, void (*)(void*)> storage_{nullptr, nullptr};
+};
+
+// The bytes of a tensor whose layout is Layout::packed.
+inline Index packed_bytes(const Tensor& tensor) {
+  return bytes_for(tensor.dtype, tensor.layout.batch * tensor.layout.batch_stride);
+}
+
+// A rectangle of one matrix.
+struct Block {
+  Index matrix = 0;
+  Index row = 0;
+  Index col = 0;
+  Index rows = 1;
+  Index cols = 0;
+};
+
+// Copy codes, whatever the two layouts. The dtypes are the same.
+void copy_block(const Tensor& from, const Block& block, const Tensor& to, Index to_matrix, Index to_row,
+                Index to_col);
+void copy_codes(const Tensor& from, const Tensor& to);
+
+// Sets every element, and nothing between them.
+void fill_codes(const Tensor& tensor, Code code);
+
+// One factor for each block of an operand, stored [batch, row blocks, column blocks].
+struct Scale {
+  Tensor factors;
+  Index block_rows = 1;
+  Index block_cols = 1;
+
+  [[nodiscard]] bool present() const { return factors.present(); }
+
+  // The factor of the operand's element; 1 if there is no scale.
+  [[nodiscard]] double at(Index matrix, Index row, Index col) const {
+    return present() ? factors.value(matrix, row / block_rows, col / block_cols) : 1;
+  }
+};
+
+}  // namespace gemmcheck
