@@ -10,3 +10,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 add_subdirectory(reference)
+add_subdirectory(backends)
+add_subdirectory(harness)
+add_subdirectory(properties)
+add_subdirectory(cli)

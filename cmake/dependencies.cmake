@@ -6,6 +6,7 @@ find_package(nlohmann_json 3 REQUIRED)
 find_package(OpenMP REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(pugixml REQUIRED)
+find_package(rapidcheck REQUIRED)
 find_path(RANDOM123_INCLUDE_DIRECTORY Random123/threefry.h REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
@@ -13,10 +14,18 @@ pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 if(GEMMCHECK_CUDA)
   find_package(CUDAToolkit 12.9)
 endif()
+if(CUDAToolkit_FOUND)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+
+  # CMake 3.25 knows neither sm_90a nor how to ask this nvcc for C++20.
+  set(CMAKE_CUDA_ARCHITECTURES OFF)
+  enable_language(CUDA)
+  string(APPEND CMAKE_CUDA_FLAGS " -std=c++20 --expt-relaxed-constexpr -fmad=false -Xcompiler=-fvisibility=hidden"
+    " -gencode=arch=compute_80,code=[sm_80,compute_80] -gencode=arch=compute_90a,code=sm_90a")
+endif()
 
 if(GEMMCHECK_TESTS)
   find_package(GTest REQUIRED)
-  find_package(rapidcheck REQUIRED)
   pkg_check_modules(mpfr REQUIRED IMPORTED_TARGET mpfr)
   enable_testing()
   include(GoogleTest)

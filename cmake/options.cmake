@@ -1,6 +1,7 @@
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
+set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -12,7 +13,6 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(GEMMCHECK_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/gemmcheck)
 
 add_library(gemmcheck_options INTERFACE)
-target_compile_features(gemmcheck_options INTERFACE cxx_std_20)
 target_include_directories(gemmcheck_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(gemmcheck_options INTERFACE GEMMCHECK_VERSION="${PROJECT_VERSION}")
 
@@ -21,6 +21,9 @@ target_compile_definitions(gemmcheck_options INTERFACE GEMMCHECK_VERSION="${PROJ
 target_compile_options(gemmcheck_options INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-trapping-math -fno-math-errno>
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-psabi>)
+
+# g++ 12 sees overlapping copies in correct uses of std::string.
+target_compile_options(gemmcheck_options INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
 
 if(GEMMCHECK_SANITIZE)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined>

@@ -1,11 +1,12 @@
-# gemmcheck_add_module(NAME SOURCES ... [LIBRARIES ...]): a backend or device that the worker loads by NAME.
+# gemmcheck_add_module(NAME DIRECTORY backends|devices|tests SOURCES ... [LIBRARIES ...]): what the worker loads.
 function(gemmcheck_add_module name)
   cmake_parse_arguments(PARSE_ARGV 1 module "" "DIRECTORY" "SOURCES;LIBRARIES")
-  add_library(module_${name} MODULE ${module_SOURCES})
-  target_link_libraries(module_${name} PRIVATE gemmcheck_formats ${module_LIBRARIES})
-  set_target_properties(module_${name} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+  set(target ${module_DIRECTORY}_${name})
+  add_library(${target} MODULE ${module_SOURCES})
+  target_link_libraries(${target} PRIVATE gemmcheck_formats gemmcheck_interface ${module_LIBRARIES})
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
     LIBRARY_OUTPUT_DIRECTORY ${GEMMCHECK_MODULE_DIRECTORY}/${module_DIRECTORY})
-  add_dependencies(modules module_${name})
+  add_dependencies(modules ${target})
 endfunction()
 add_custom_target(modules)
 

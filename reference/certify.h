@@ -14,6 +14,15 @@ inline bool involves_f64(const Gemm& gemm) {
          is_f64(gemm.d);
 }
 
+// The product whose exact result is alpha * sum + beta * c + bias, rounded to f64. Its d must not be written.
+inline Gemm before_activation(Gemm gemm) {
+  gemm.d.dtype = Dtype::f64;
+  gemm.cast = {};
+  gemm.activation = Activation::none;
+  gemm.d_scale = 1;
+  return gemm;
+}
+
 struct TileSums {
   TileValues values;
   TileValues tails;  // Absent for sums of one word.

@@ -60,6 +60,17 @@ std::vector<Slice> slices_of(const Gemm& gemm) {
   return slices;
 }
 
+void for_each_spare_row(const Gemm& gemm, const std::function<void(Index, Index)>& visit) {
+  if (gemm.grouping == Grouping::none) return;
+  const Index m = gemm.d.layout.rows;
+  Index next = 0;
+  for (const Slice& slice : slices_of(gemm)) {
+    for (; next < slice.d_matrix * m + slice.first_row; ++next) visit(next / m, next % m);
+    next += slice.rows;
+  }
+  for (; next < gemm.d.layout.batch * m; ++next) visit(next / m, next % m);
+}
+
 void exact_gemm(const Gemm& gemm) {
   for_each_slice(gemm, [&](const Slice& slice) {
     const Product product(gemm, slice);

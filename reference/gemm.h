@@ -4,6 +4,7 @@
 //   bias[j]))
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "reference/tensor.h"
@@ -76,6 +77,9 @@ struct Slice {
 
 // In the order of d's rows. Rows in no slice belong to no group, and the reference leaves them alone.
 std::vector<Slice> slices_of(const Gemm& gemm);
+
+// Calls visit(matrix, row) for each row of d that is in no group.
+void for_each_spare_row(const Gemm& gemm, const std::function<void(Index, Index)>& visit);
 
 // Writes the real-number result, rounded once, to gemm.d. An exact zero is +0. For integer outputs see
 // integer_epilogue.h.

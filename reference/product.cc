@@ -61,11 +61,8 @@ void for_each_slice(const Gemm& gemm, const std::function<void(const Slice&)>& t
   parallel_for(std::ssize(slices), across ? total : 0, [&](Index i) { task(slices[i]); });
 }
 
-void for_each_tile(Index rows, Index cols, double cycles, const std::function<void(const Tile&)>& task) {
-  // Each tile converts its own operands, so large ones waste least; all threads' tiles together stay near 64
-  // MiB.
+void for_each_tile(Index rows, Index cols, Index longest_side, double cycles, const std::function<void(const Tile&)>& task) {
   const Index threads = threads_for(cycles);
-  const Index longest_side = omp_get_max_threads() <= 8 ? 1024 : 512;
   constexpr Index shortest_side = 16;
   Index down = ceil_div(rows, longest_side);
   Index across = ceil_div(cols, longest_side);
@@ -120,7 +117,10 @@ double Product::sum_error() const {
 }
 
 void Product::for_each_tile(const std::function<void(const Tile&)>& task) const {
-  gemmcheck::for_each_tile(a_.rows(), b_.rows(), cycles_for(a_.rows(), b_.rows(), a_.depth()), task);
+  // Each tile converts its own operands, so large ones waste least; all threads' tiles together stay near 64
+  // MiB.
+  const Index longest_side = omp_get_max_threads() <= 8 ? 1024 : 512;
+  gemmcheck::for_each_tile(a_.rows(), b_.rows(), longest_side, cycles_for(a_.rows(), b_.rows(), a_.depth()), task);
 }
 
 TileValues Product::one_word_sums(const Tile& tile, Terms terms) const {
@@ -157,14 +157,7 @@ TileValues Product::exact_results(const Tile& tile) const {
 }
 
 TileValues Product::totals(const Tile& tile) const {
-  if (involves_f64(*gemm_)) {
-    Gemm target = *gemm_;
-    target.d.dtype = Dtype::f64;
-    target.cast = {};
-    target.activation = Activation::none;
-    target.d_scale = 1;
-    return results_for(target, tile);
-  }
+  if (involves_f64(*gemm_)) return results_for(before_activation(*gemm_), tile);
   const TileValues sums = one_word_sums(tile, Terms::products);
   finish_in_f64(*gemm_, block_of_d(tile), sums);
   return sums;

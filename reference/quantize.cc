@@ -30,8 +30,8 @@ struct BlockScale {
 };
 
 HWY_INLINE float rounded_up_to_power(float value) {
-  const float leading = leading_bit(value);
-  return leading == value || value == 0 ? value : std::max(2 * leading, std::numeric_limits<float>::min());
+  const double leading = leading_bit<double>(value);
+  return static_cast<float>(leading == value ? leading : 2 * leading);
 }
 
 HWY_INLINE BlockScale paddle_scale(const Job& job, float amax) {

@@ -26,6 +26,9 @@ float default_epsilon(Recipe recipe);
 // The recipe that goes with scales of this dtype.
 Recipe default_recipe(Dtype scale);
 
+// The relative error of the cast value when both of its divisions are off by two last places, as on a GPU.
+inline constexpr float approximate_division_error = 0x1p-20F;
+
 struct QuantizeRule {
   Recipe recipe = Recipe::paddle;
   float epsilon = 0;

@@ -132,17 +132,25 @@ void copy_block(const Tensor& from, const Block& block, const Tensor& to, Index 
 }
 
 void copy_codes(const Tensor& from, const Tensor& to) {
-  // A broadcast tensor has one matrix to write, however long its batch.
-  const Index matrices = to.layout.batch_stride == 0 ? std::min<Index>(to.layout.batch, 1) : to.layout.batch;
-  for (Index matrix = 0; matrix < matrices; ++matrix) {
+  for (Index matrix = 0; matrix < stored_matrices(to.layout); ++matrix) {
     copy_block(from, {.matrix = matrix, .rows = to.layout.rows, .cols = to.layout.cols}, to, matrix, 0, 0);
   }
 }
 
 void fill_codes(const Tensor& tensor, Code code) {
-  const Tensor everywhere{
-      .dtype = tensor.dtype, .layout = {.col_stride = 0}, .data = reinterpret_cast<std::byte*>(&code)};
-  copy_codes(everywhere, tensor);
+  const Layout& layout = tensor.layout;
+  if (layout.count() > 0 && layout.col_stride == 1 && layout.tiling == Tiling::none && !is_nibble(tensor.dtype)) {
+    with_storage_type(tensor.dtype, [&]<class Stored>(Stored /*type*/) {
+      const auto stored = static_cast<Stored>(code);
+      const Index cols = layout.cols;
+      for (Index row = 0; row < stored_matrices(layout) * layout.rows; ++row) {
+        std::byte* const start = tensor.data + layout.offset(row / layout.rows, row % layout.rows, 0) * Index{sizeof stored};
+        for (Index col = 0; col < cols; ++col) std::memcpy(start + col * Index{sizeof stored}, &stored, sizeof stored);
+      }
+    });
+    return;
+  }
+  copy_codes({.dtype = tensor.dtype, .layout = {.col_stride = 0}, .data = reinterpret_cast<std::byte*>(&code)}, tensor);
 }
 
 }  // namespace gemmcheck

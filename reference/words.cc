@@ -63,7 +63,7 @@ std::vector<std::string_view> split_words(std::string_view text) {
   return words;
 }
 
-std::string quoted(std::string_view word) {
+std::string quote(std::string_view word) {
   return fmt::format("{:?}{}", word.substr(0, longest_quote), word.size() > longest_quote ? "..." : "");
 }
 
@@ -75,8 +75,8 @@ std::string_view nearest_name(std::string_view word, Names names) {
 
 void refuse_unknown(std::string_view kind, std::string_view word, Names names) {
   constexpr std::size_t most_listed = 24;
-  std::string message = fmt::format("unknown {} {}", kind, quoted(word));
-  if (!names.empty()) message += fmt::format("; did you mean {}?", quoted(nearest_name(word, names)));
+  std::string message = fmt::format("unknown {} {}", kind, quote(word));
+  if (!names.empty()) message += fmt::format("; did you mean {}?", quote(nearest_name(word, names)));
   if (names.size() > 1 && names.size() <= most_listed) {
     message += fmt::format(" (one of: {})", fmt::join(names, ", "));
   }
@@ -86,9 +86,9 @@ void refuse_unknown(std::string_view kind, std::string_view word, Names names) {
 std::int64_t parse_integer(std::string_view word, std::int64_t least, std::int64_t most) {
   std::int64_t number = 0;
   const std::errc error = read_whole(word, number);
-  if (error == std::errc::invalid_argument) throw InputError(quoted(word) + " is not a whole number");
+  if (error == std::errc::invalid_argument) throw InputError(quote(word) + " is not a whole number");
   if (error != std::errc{} || number < least || number > most) {
-    throw InputError(fmt::format("{} is outside {}..{}", quoted(word), least, most));
+    throw InputError(fmt::format("{} is outside {}..{}", quote(word), least, most));
   }
   return number;
 }
@@ -96,7 +96,7 @@ std::int64_t parse_integer(std::string_view word, std::int64_t least, std::int64
 double parse_real(std::string_view word) {
   double number = 0;
   if (read_whole(word, number) != std::errc{})
-    throw InputError(quoted(word) + " is not a number that f64 holds");
+    throw InputError(quote(word) + " is not a number that f64 holds");
   return number;
 }
 

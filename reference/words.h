@@ -26,7 +26,7 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 std::vector<std::string_view> split_words(std::string_view text);
 
 // Quotes a user's word for a message: escaped, and cut short if it is long.
-std::string quoted(std::string_view word);
+std::string quote(std::string_view word);
 
 std::string_view nearest_name(std::string_view word, Names names);
 

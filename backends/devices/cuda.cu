@@ -1,0 +1,162 @@
+// An NVIDIA GPU as a device. The virtual memory API leaves real holes around each buffer, so that a stray read
+// faults as it would on the host.
+#include <cuda.h>
+#include <cuda_runtime.h>
+#include <gemmcheck/device.h>
+
+#include <map>
+#include <string>
+
+namespace {
+
+// Looked up through the runtime, so that this module loads on a machine with no driver and can say so.
+template <class Function>
+Function* driver_function(const char* name) {
+  void* address = nullptr;
+  cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault);
+  return reinterpret_cast<Function*>(address);
+}
+#define GEMMCHECK_DRIVER(name) driver_function<decltype(name)>(#name)
+
+struct Gpu {
+  std::string name;
+  CUmemAllocationProp memory{};
+  cudaStream_t stream = nullptr;
+  cudaGraphExec_t graph = nullptr;
+  cudaEvent_t start = nullptr;
+  cudaEvent_t stop = nullptr;
+  void* cache_filler = nullptr;
+  std::size_t cache_bytes = 0;
+  std::map<CUdeviceptr, std::size_t> mappings;
+};
+
+Gpu& gpu() {
+  static Gpu state;
+  return state;
+}
+
+const char* message_of(cudaError_t error) { return error == cudaSuccess ? nullptr : cudaGetErrorString(error); }
+
+void* reserve(std::size_t bytes) {
+  CUdeviceptr address = 0;
+  GEMMCHECK_DRIVER(cuMemAddressReserve)(&address, bytes, 0, 0, 0);
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): the driver's pointers are integers
+}
+
+int map(void* address, std::size_t bytes) {
+  const auto start = reinterpret_cast<CUdeviceptr>(address);
+  CUmemGenericAllocationHandle handle = 0;
+  if (GEMMCHECK_DRIVER(cuMemCreate)(&handle, bytes, &gpu().memory, 0) != CUDA_SUCCESS) return 1;
+  const CUresult mapped = GEMMCHECK_DRIVER(cuMemMap)(start, bytes, 0, handle, 0);
+  GEMMCHECK_DRIVER(cuMemRelease)(handle);
+  if (mapped != CUDA_SUCCESS) return 1;
+  gpu().mappings[start] = bytes;
+  const CUmemAccessDesc access{gpu().memory.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  return GEMMCHECK_DRIVER(cuMemSetAccess)(start, bytes, &access, 1) == CUDA_SUCCESS ? 0 : 1;
+}
+
+void release(void* address, std::size_t bytes) {
+  const auto start = reinterpret_cast<CUdeviceptr>(address);
+  auto& mappings = gpu().mappings;
+  for (auto each = mappings.lower_bound(start); each != mappings.end() && each->first < start + bytes; each = mappings.erase(each)) {
+    GEMMCHECK_DRIVER(cuMemUnmap)(each->first, each->second);
+  }
+  GEMMCHECK_DRIVER(cuMemAddressFree)(start, bytes);
+}
+
+void* allocate_staging(std::size_t bytes) {
+  void* address = nullptr;
+  cudaMallocHost(&address, bytes);
+  return address;
+}
+
+const char* synchronize() {
+  cudaStreamSynchronize(gpu().stream);
+  const cudaError_t error = cudaDeviceSynchronize();
+  return message_of(error != cudaSuccess ? error : cudaGetLastError());
+}
+
+__global__ void spin(long long cycles) {
+  for (const long long start = clock64(); clock64() - start < cycles;) {
+  }
+}
+
+// The filler is all zeros, so the store never happens, but the loads cannot be left out.
+__global__ void read_all(uint4* filler, std::size_t count) {
+  for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += std::size_t{gridDim.x} * blockDim.x) {
+    if (filler[i].x != 0) filler[i].y = 1;
+  }
+}
+
+// About 2 ms.
+void delay() { spin<<<1, 1, 0, gpu().stream>>>(4'000'000); }
+
+const char* end_capture() {
+  cudaGraph_t graph = nullptr;
+  cudaError_t error = cudaStreamEndCapture(gpu().stream, &graph);
+  if (error != cudaSuccess) return message_of(error);
+  if (gpu().graph != nullptr) cudaGraphExecDestroy(gpu().graph);
+  error = cudaGraphInstantiate(&gpu().graph, graph, 0);
+  cudaGraphDestroy(graph);
+  return message_of(error);
+}
+
+// Reading leaves no dirty lines for the timed kernel to write back. The pause lets the host queue that kernel first.
+void flush_caches() {
+  const std::size_t bytes = 4 * gpu().cache_bytes;
+  if (gpu().cache_filler == nullptr) {
+    cudaMalloc(&gpu().cache_filler, bytes);
+    cudaMemsetAsync(gpu().cache_filler, 0, bytes, gpu().stream);
+  }
+  read_all<<<1024, 512, 0, gpu().stream>>>(static_cast<uint4*>(gpu().cache_filler), bytes / sizeof(uint4));
+  spin<<<1, 1, 0, gpu().stream>>>(600'000);
+}
+
+double stop_timer() {
+  float milliseconds = 0;
+  cudaEventRecord(gpu().stop, gpu().stream);
+  cudaEventSynchronize(gpu().stop);
+  cudaEventElapsedTime(&milliseconds, gpu().start, gpu().stop);
+  return milliseconds / 1e3;
+}
+
+const char* open_gpu(int index) {
+  int count = 0;
+  cudaDeviceProp properties{};
+  cudaError_t error = cudaGetDeviceCount(&count);
+  if (error == cudaSuccess) error = cudaSetDevice(index % count);
+  if (error == cudaSuccess) error = cudaGetDeviceProperties(&properties, index % count);
+  if (error == cudaSuccess) error = cudaStreamCreateWithFlags(&gpu().stream, cudaStreamNonBlocking);
+  if (error == cudaSuccess) error = cudaEventCreate(&gpu().start);
+  if (error == cudaSuccess) error = cudaEventCreate(&gpu().stop);
+  if (error != cudaSuccess) return (gpu().name = std::string("no usable NVIDIA GPU: ") + message_of(error)).c_str();
+  gpu().name = properties.name;
+  gpu().cache_bytes = static_cast<std::size_t>(properties.l2CacheSize);
+  gpu().memory.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  gpu().memory.location = {CU_MEM_LOCATION_TYPE_DEVICE, index % count};
+  return nullptr;
+}
+
+}  // namespace
+
+const char* gemmcheck_device(int index, gc_device* device) {
+  if (const char* const error = open_gpu(index)) return error;
+  GEMMCHECK_DRIVER(cuMemGetAllocationGranularity)(&device->granularity, &gpu().memory, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+  device->name = gpu().name.c_str();
+  device->stream = gpu().stream;
+  device->reserve = reserve;
+  device->map = map;
+  device->release = release;
+  device->allocate_staging = allocate_staging;
+  device->free_staging = [](void* address) { cudaFreeHost(address); };
+  device->copy = [](void* to, const void* from, std::size_t bytes) { cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu().stream); };
+  device->synchronize = synchronize;
+  device->delay = delay;
+  device->begin_capture = [] { cudaStreamBeginCapture(gpu().stream, cudaStreamCaptureModeRelaxed); };
+  device->end_capture = end_capture;
+  device->replay = [] { cudaGraphLaunch(gpu().graph, gpu().stream); };
+  device->flush_caches = flush_caches;
+  device->start_timer = [] { cudaEventRecord(gpu().start, gpu().stream); };
+  device->stop_timer = stop_timer;
+  return nullptr;
+}

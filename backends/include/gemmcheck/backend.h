@@ -1,0 +1,169 @@
+/* The interface between gemmcheck and a kernel under test.
+ *
+ * A backend is a shared library that exports gemmcheck_backend(). A struct that starts with its size may grow at
+ * the end, and the others never change, so a backend keeps working with later versions of gemmcheck. */
+#ifndef GEMMCHECK_BACKEND_H
+#define GEMMCHECK_BACKEND_H
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size, readability-identifier-naming): this header is C */
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum gc_dtype {
+  GC_F64, GC_F32, GC_TF32, GC_F16, GC_BF16, GC_E4M3, GC_E5M2, GC_E4M3FNUZ, GC_E5M2FNUZ, GC_E2M3, GC_E3M2, GC_E2M1, GC_E8M0, GC_I8, GC_U8, GC_I32
+} gc_dtype;
+
+typedef enum gc_op { GC_GEMM, GC_QUANTIZE, GC_CONVERT, GC_FILL } gc_op;
+typedef enum gc_tiling { GC_STRIDED, GC_SWIZZLED_128X4, GC_PACKED_4 } gc_tiling;
+typedef enum gc_activation { GC_NO_ACTIVATION, GC_RELU } gc_activation;
+typedef enum gc_rounding { GC_NEAREST_EVEN, GC_TOWARD_ZERO } gc_rounding;
+typedef enum gc_overflow { GC_NONFINITE, GC_SATURATE } gc_overflow;
+typedef enum gc_recipe { GC_PADDLE, GC_DEEPGEMM, GC_VLLM, GC_SGLANG, GC_MX_FLOOR, GC_MX_CEIL, GC_NVFP4 } gc_recipe;
+
+/* What the i32 table `groups` holds. */
+typedef enum gc_grouping {
+  GC_UNGROUPED,
+  GC_M_OFFSETS, /* Rows table[g] to table[g+1] of a and d use matrix g of b. */
+  GC_M_INDICES, /* Row i of a and d uses matrix table[i] of b, or none if that is negative. */
+  GC_M_COUNTS,  /* The first table[g] rows of matrix g of a and d use matrix g of b. */
+  GC_K_OFFSETS  /* Matrix g of d sums over k from table[g] to table[g+1]. */
+} gc_grouping;
+
+/* [batch, rows, cols]. Strides count elements and are signed; `data` points at element [0, 0, 0], and is null
+ * while planning. An absent tensor has a batch of zero. */
+typedef struct gc_tensor {
+  void* data;
+  gc_dtype dtype;
+  gc_tiling tiling;
+  int64_t batch, rows, cols;
+  int64_t batch_stride, row_stride, col_stride;
+} gc_tensor;
+
+/* One factor for each block of block_rows by block_cols. A block that spans an axis has the size GC_WHOLE_AXIS. */
+typedef struct gc_scale {
+  gc_tensor factors;
+  int64_t block_rows, block_cols;
+} gc_scale;
+#define GC_WHOLE_AXIS (INT64_C(1) << 60)
+
+/* What a problem may use beyond d = a * b on packed row-major matrices. An algorithm is offered only the problems
+ * whose features it lists. */
+typedef enum gc_feature {
+  GC_STRIDES = 1 << 0, /* Any other layout of a, b, c, d, x or q. */
+  GC_BATCH = 1 << 1,
+  GC_EMPTY = 1 << 2, /* A size of zero. */
+  GC_ALPHA = 1 << 3,
+  GC_BETA = 1 << 4,
+  GC_SEPARATE_C = 1 << 5, /* Otherwise c is d. */
+  GC_SCALES = 1 << 6,
+  GC_GLOBAL_SCALES = 1 << 7,
+  GC_ZERO_POINTS = 1 << 8,
+  GC_BIAS = 1 << 9,
+  GC_ACTIVATION = 1 << 10,
+  GC_D_SCALE = 1 << 11,
+  GC_CAST = 1 << 12, /* Other than to nearest even, saturating only in formats of a byte or less. */
+  GC_GROUPS = 1 << 13,
+  GC_TRANSPOSED_COPY = 1 << 14,
+  GC_POWER_OF_TWO = 1 << 15,
+  GC_ALL_FEATURES = (1 << 16) - 1
+} gc_feature;
+
+typedef struct gc_problem {
+  size_t size;
+  gc_op op;
+  uint32_t features;
+
+  /* gemm: d[i,j] = round(d_scale * act(alpha * sum_k (a_scale*a)[i,k] * (b_scale*b)[j,k] + beta * c[i,j] + bias[j])).
+   * a is [m, k], b is [n, k], c and d are [m, n]. c is always present, but beta = 0 must not read it. */
+  int64_t batch, m, n, k;
+  gc_tensor a, b, c, d, bias, groups;
+  gc_scale a_scale, b_scale;
+  double alpha, beta, d_scale, a_global_scale, b_global_scale;
+  int32_t a_zero_point, b_zero_point, d_zero_point;
+  gc_activation activation;
+  gc_grouping grouping;
+
+  /* An output, for an i32 d with global scales: their product in f32, which d is not multiplied by. */
+  gc_tensor carried_scale;
+
+  /* gemm and convert */
+  gc_rounding rounding;
+  gc_overflow overflow;
+
+  /* convert: x to q. quantize: x to q and scale, and the transpose of x to the transposed pair if they are present. */
+  gc_tensor x, q, q_transposed;
+  gc_scale scale, scale_transposed;
+  gc_recipe recipe;
+  int32_t power_of_two;
+  float epsilon, global_scale;
+
+  /* fill: every element of d */
+  double value;
+} gc_problem;
+
+typedef enum gc_promise {
+  GC_ZERO_ALPHA_SKIPS_INPUTS = 1 << 0, /* As in Netlib's BLAS: NaN in a or b does not show. */
+  GC_DETERMINISTIC = 1 << 1,           /* The same call gives the same bits. */
+  GC_BATCH_INVARIANT = 1 << 2,         /* A row's bits do not depend on which other rows or matrices there are. */
+  GC_CAPTURABLE = 1 << 3               /* The call can be recorded in a graph. */
+} gc_promise;
+
+/* What happens to rows of d that are in no group. */
+typedef enum gc_spare_rows { GC_LEFT_ALONE, GC_ZEROED, GC_UNSPECIFIED } gc_spare_rows;
+
+/* It arrives zeroed, apart from its size, and zeros are a valid plan. */
+typedef struct gc_plan {
+  size_t size;
+  const char* arithmetic; /* Such as "hopper promote=128". Null is the default for the dtypes. */
+  size_t alignment;       /* Of every pointer, in bytes. Zero is that of an element. */
+  size_t workspace_bytes; /* Aligned to 256, and not initialised. */
+  uint32_t promises;
+  gc_spare_rows spare_rows;
+} gc_plan;
+
+typedef struct gc_call {
+  size_t size;
+  void* stream; /* A cudaStream_t on the device "cuda". */
+  void* workspace;
+  size_t workspace_bytes;
+  const void* context; /* The algorithm's own. */
+} gc_call;
+
+/* Strings that these return are copied before the next call. */
+typedef struct gc_algorithm {
+  const char* name;
+  gc_op op;
+  uint32_t features;
+
+  /* Returns null to take the problem, or the reason not to. */
+  const char* (*plan)(const gc_problem* problem, gc_plan* plan, const void* context);
+
+  /* Returns null, or an error, which fails the case unless it starts with GC_UNSUPPORTED. It need not wait. */
+  const char* (*run)(const gc_problem* problem, const gc_call* call);
+
+  const void* context;
+} gc_algorithm;
+#define GC_UNSUPPORTED "unsupported: "
+
+typedef struct gc_backend {
+  size_t size;
+  const char* version;
+  const char* device; /* "host" (or null), "cuda", or the path of a module as in gemmcheck/device.h. */
+  const gc_algorithm* algorithms;
+  size_t algorithm_count;
+} gc_backend;
+
+/* `argument` is what follows the colon in the backend's name. `backend` arrives zeroed, apart from its size.
+ * Returns null, or what is wrong with the argument. The device is opened only afterwards. */
+__attribute__((visibility("default"))) const char* gemmcheck_backend(const char* argument, gc_backend* backend);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
+
+#endif

@@ -1,0 +1,64 @@
+/* Memory and a stream for backends to run on. "host" and "cuda" are provided; a backend for another kind of
+ * device names a shared library that exports gemmcheck_device(). */
+#ifndef GEMMCHECK_DEVICE_H
+#define GEMMCHECK_DEVICE_H
+
+/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this header is C */
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct gc_device {
+  size_t size;
+  const char* name;
+  size_t granularity; /* Addresses and sizes of mappings are multiples of it. */
+  void* stream;
+
+  /* Address space in which every access faults. Null if there is none left. */
+  void* (*reserve)(size_t bytes);
+
+  /* Puts memory behind part of a reservation. Nonzero if there is none left. */
+  int (*map)(void* address, size_t bytes);
+
+  /* Gives back a reservation and all that is mapped in it. */
+  void (*release)(void* address, size_t bytes);
+
+  /* Host memory that can be copied to and from without waiting. */
+  void* (*allocate_staging)(size_t bytes);
+  void (*free_staging)(void* address);
+
+  /* In stream order, in any direction. */
+  void (*copy)(void* to, const void* from, size_t bytes);
+
+  /* Waits for the stream, and then for all else. Returns null, or the fault, after which the worker restarts. */
+  const char* (*synchronize)(void);
+
+  /* The rest may be null. */
+
+  /* Holds the stream up for long enough that work on another stream overtakes it. */
+  void (*delay)(void);
+
+  /* Record what is put on the stream instead of running it, and run the last recording. */
+  void (*begin_capture)(void);
+  const char* (*end_capture)(void);
+  void (*replay)(void);
+
+  /* Pushes everything out of the caches, in stream order. */
+  void (*flush_caches)(void);
+
+  /* The seconds that the stream takes between the two. The second waits. */
+  void (*start_timer)(void);
+  double (*stop_timer)(void);
+} gc_device;
+
+/* Opens the device whose number is `index` modulo how many there are. Returns null, or why there is none. */
+__attribute__((visibility("default"))) const char* gemmcheck_device(int index, gc_device* device);
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, readability-identifier-naming) */
+
+#endif

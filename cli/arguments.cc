@@ -1,0 +1,44 @@
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+
+namespace gemmcheck::cli {
+
+std::vector<std::string> case_lines(const Arguments& arguments) {
+  std::vector<std::string> lines;
+  for (const std::string& argument : arguments.cases) {
+    const std::vector<std::string_view> words = split_words(argument);
+    if (!lines.empty() && !words.empty() && words[0].find('=') != std::string_view::npos) {
+      lines.back() += " " + argument;
+    } else {
+      lines.push_back(argument);
+    }
+  }
+  return lines;
+}
+
+std::string partial_case(const Arguments& arguments) {
+  const std::vector<std::string> lines = case_lines(arguments);
+  if (lines.size() > 1) throw InputError(fmt::format("this command takes one case, and {} starts another", quote(lines[1])));
+  return lines.empty() ? "" : lines[0];
+}
+
+CaseList case_list(const Arguments& arguments) {
+  CaseList cases;
+  for (const std::string& suite : arguments.suites) cases.add_suite(suite);
+  for (const std::string& line : case_lines(arguments)) cases.add_line(line);
+  return cases;
+}
+
+std::optional<Criterion> criterion_of(const Arguments& arguments) {
+  if (arguments.criterion.empty()) return std::nullopt;
+  return parse_choice<Criterion>("criterion", lower_case(arguments.criterion), criterion_names);
+}
+
+void attach_files(const Arguments& arguments, Reports& reports) {
+  if (!arguments.junit.empty()) reports.attach(junit_reporter(arguments.junit));
+  if (!arguments.html.empty()) reports.attach(html_reporter(arguments.html));
+  if (!arguments.json.empty()) reports.attach(json_reporter(arguments.json));
+}
+
+}  // namespace gemmcheck::cli

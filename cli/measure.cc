@@ -1,0 +1,93 @@
+// identify and bench
+#include <fmt/format.h>
+
+#include "cli/commands.h"
+#include "harness/bench.h"
+#include "harness/identify.h"
+
+namespace gemmcheck::cli {
+namespace {
+
+// An algorithm that is looser than the default does not count as the fastest.
+double fastest(const std::vector<Timing>& timings) {
+  double best = infinity;
+  for (const Timing& timing : timings) {
+    if (timing.median > 0 && !timing.result.looser_than_default) best = std::min(best, timing.median);
+  }
+  return best;
+}
+
+void print_timing(const Timing& timing) {
+  const Result& result = timing.result;
+  const std::string name = fmt::format("{} {}", result.run.backend, result.algorithm);
+  if (timing.median > 0) {
+    fmt::print("  {:<22}{:>11.1f} us +-{:>4.1f}%{:>10.3g} TOP/s{:>9.0f} GB/s{:>5.0f}% of the ceiling{}\n", name, 1e6 * timing.median, 50 * timing.spread,
+               timing.operations_per_second / 1e12, timing.bytes_per_second / 1e9, 100 * timing.share_of_ceiling,
+               result.looser_than_default ? " (looser: " + result.arithmetic + ")" : "");
+  } else if (result.verdict.status != Status::unsupported) {
+    fmt::print("  {:<22}no time: {}\n{}", name, name_of(result.verdict.status), describe_failure(result, "    "));
+  }
+}
+
+}  // namespace
+
+int run_identify(const Arguments& arguments) {
+  CheckOptions options = arguments.check;
+  options.device_index = arguments.device.value_or(0);
+  Checker checker(options);
+  Index probes = 0;
+  Index unexplained = 0;
+  identify(checker, [&](const Identification& found) {
+    ++probes;
+    unexplained += found.arithmetic.empty() ? 1 : 0;
+    fmt::print("{}: {}\n  {}\n", found.algorithm, found.dtypes, found.description);
+    if (!found.arithmetic.empty()) fmt::print("  ARITH {:?}\n", found.arithmetic);
+    std::fflush(stdout);
+  });
+  if (probes == 0) fmt::print("The backend takes none of the probes, so nothing was identified.\n");
+  if (probes == 0) return nothing_tested;
+  return unexplained > 0 ? something_failed : all_passed;
+}
+
+int run_bench(const Arguments& arguments) {
+  CaseList cases = case_list(arguments);
+  if (arguments.suites.empty() && arguments.cases.empty()) cases.add_line("gemm m=1024 n=1024 k=1024 a=f32,f16,bf16,e4m3,i8");
+  std::vector<CheckOptions> backends{arguments.check};
+  backends[0].versus.clear();
+  backends[0].device_index = arguments.device.value_or(0);
+  if (!arguments.check.versus.empty()) backends.push_back({.backend = arguments.check.versus, .timeout = arguments.check.timeout, .device_index = backends[0].device_index});
+  Bench bench(backends);
+  Reports reports;
+  attach_files(arguments, reports);
+  fmt::print("{}: a copy moves {:.0f} GB/s\n", bench.info(0).device, bench.copy_bandwidth() / 1e9);
+
+  std::vector<double> speedups;
+  for (Index i = 0; i < cases.size(); ++i) {
+    const Case given = cases.at(i).given;
+    const std::vector<std::vector<Timing>> timings = bench.run(given);
+    fmt::print("{}\n", given.line.text());
+    for (const std::vector<Timing>& of_backend : timings) {
+      for (const Timing& timing : of_backend) {
+        print_timing(timing);
+        reports.add(timing.result);
+      }
+      const auto is_refused = [](const Timing& timing) { return timing.result.verdict.status == Status::unsupported; };
+      if (!of_backend.empty() && std::ranges::all_of(of_backend, is_refused)) fmt::print("  {} does not take it\n", of_backend[0].result.run.backend);
+    }
+    if (timings.size() == 2 && std::max(fastest(timings[0]), fastest(timings[1])) < infinity) {
+      fmt::print("  {} is {:.2f}x as fast\n", backends[0].backend, speedups.emplace_back(fastest(timings[1]) / fastest(timings[0])));
+    }
+    std::fflush(stdout);
+  }
+  for (const auto& [dtypes, rate] : bench.peak_rates()) fmt::print("ceiling for {}: {:.3g} TOP/s\n", dtypes, rate / 1e12);
+  if (speedups.size() > 1) {
+    double logarithms = 0;
+    for (const double speedup : speedups) logarithms += std::log(speedup);
+    fmt::print("{} against {}: geometric mean {:.2f}x, least {:.2f}x\n", backends[0].backend, backends[1].backend,
+               std::exp(logarithms / static_cast<double>(speedups.size())), std::ranges::min(speedups));
+  }
+  fmt::print("{}\n", reports.summary().totals());
+  return reports.finish();
+}
+
+}  // namespace gemmcheck::cli

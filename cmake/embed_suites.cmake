@@ -1,0 +1,10 @@
+# Writes the built-in suites into a source file, as the elements of an array.
+file(GLOB suite_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/data/suites/*.cases)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${suite_files})
+set(suite_elements "")
+foreach(suite_file IN LISTS suite_files)
+  get_filename_component(suite_name ${suite_file} NAME_WE)
+  file(READ ${suite_file} suite_text)
+  string(APPEND suite_elements "BuiltInSuite{\"${suite_name}\", R\"cases(${suite_text})cases\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/generated/suites.inc CONTENT "@suite_elements@" @ONLY)

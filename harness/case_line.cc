@@ -1,0 +1,131 @@
+#include "harness/case_line.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "harness/problem.h"
+
+namespace gemmcheck {
+
+CaseLine CaseLine::parse(std::string_view text) {
+  const CasePattern pattern(text);
+  if (pattern.size() != 1) throw InputError(fmt::format("{} is {} cases, and one is needed", quote(text), pattern.size()));
+  return pattern.at(0);
+}
+
+std::string CaseLine::text() const {
+  std::string line(op_names[op_]);
+  for (const auto& [key, value] : words_) line.append(" ").append(key->name).append("=").append(value);
+  return line;
+}
+
+std::optional<std::string_view> CaseLine::find(std::string_view name) const {
+  for (const auto& [key, value] : words_) {
+    if (key->name == name) return value;
+  }
+  return std::nullopt;
+}
+
+Index CaseLine::integer(std::string_view name, Index otherwise) const {
+  const auto value = find(name);
+  return value ? parse_integer(*value, INT64_MIN, INT64_MAX) : otherwise;
+}
+
+CaseLine& CaseLine::set(std::string_view name, std::string_view value) {
+  const Key& key = key_for(op_, name);
+  set(key, key.normalize(value));
+  return *this;
+}
+
+CaseLine& CaseLine::erase(std::string_view name) {
+  std::erase_if(words_, [&](const Word& word) { return word.key->name == name; });
+  return *this;
+}
+
+void CaseLine::set(const Key& key, std::string value) {
+  auto place = std::ranges::lower_bound(words_, &key, {}, &Word::key);
+  if (place != words_.end() && place->key == &key) place = words_.erase(place);
+  if (value != key.usual) words_.insert(place, {&key, std::move(value)});
+}
+
+CasePattern::CasePattern(std::string_view text, std::optional<gc_op> default_op) {
+  const std::string lower = lower_case(text);
+  const std::vector<std::string_view> words = split_words(lower);
+  names_op_ = !words.empty() && words[0].find('=') == std::string_view::npos;
+  if (!names_op_ && !default_op) {
+    throw InputError(fmt::format("the case {} does not start with an operation ({})", quote(text), fmt::join(op_names, ", ")));
+  }
+  op_ = names_op_ ? parse_choice<gc_op>("operation", words[0], op_names) : *default_op;
+  for (const std::string_view word : std::span(words).subspan(names_op_ ? 1 : 0)) add_word(word);
+}
+
+void CasePattern::add_word(std::string_view word) {
+  const std::size_t equals = word.find('=');
+  if (equals == std::string_view::npos || equals == 0 || equals + 1 == word.size()) {
+    throw InputError(fmt::format("{} is not of the form key=value, with no blanks inside", quote(word)));
+  }
+  const Key& key = key_for(op_, word.substr(0, equals));
+  if (names(key.name)) throw InputError(fmt::format("the key {} is given twice", quote(key.name)));
+  Choices choices{&key};
+  try {
+    for (const std::string_view item : split(word.substr(equals + 1), ',')) {
+      const std::size_t dots = item.find("..");
+      Run run;
+      if (dots == std::string_view::npos || key.kind != ValueKind::integer) {
+        run.value = key.normalize(item);
+      } else {
+        const std::size_t colon = item.find(':', dots);
+        run.first = parse_integer(item.substr(0, dots), key.least, key.most);
+        const Index last = parse_integer(item.substr(dots + 2, colon - dots - 2), run.first, key.most);
+        run.step = colon == std::string_view::npos ? 1 : parse_integer(item.substr(colon + 1), 1, longest_axis);
+        run.count = std::min((last - run.first) / run.step, most_cases) + 1;
+      }
+      choices.count += run.count;
+      choices.runs.push_back(std::move(run));
+    }
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("in {}: {}", quote(word), error.what()));
+  }
+
+  // Past the limit the count does not matter, and must not overflow.
+  size_ = std::min(size_ * std::min(choices.count, most_cases + 1), most_cases + 1);
+  choices_.push_back(std::move(choices));
+}
+
+std::string CasePattern::Choices::at(Index index) const {
+  auto run = runs.begin();
+  for (; index >= run->count; ++run) index -= run->count;
+  return run->step == 0 ? run->value : std::to_string(run->first + index * run->step);
+}
+
+void CasePattern::apply(CaseLine& line, const std::function<Index(Index)>& choose) const {
+  for (auto each = choices_.rbegin(); each != choices_.rend(); ++each) line.set(*each->key, each->at(choose(each->count)));
+}
+
+CaseLine CasePattern::at(Index index) const {
+  CaseLine line(op_);
+  apply(line, [&](Index count) { return std::exchange(index, index / count) % count; });
+  return line;
+}
+
+bool CasePattern::names(std::string_view key) const {
+  return std::ranges::any_of(choices_, [&](const Choices& choices) { return choices.key->name == key; });
+}
+
+bool CasePattern::allows(const CaseLine& line, std::string_view key) const {
+  const auto choices = std::ranges::find(choices_, key, [](const Choices& each) { return std::string_view(each.key->name); });
+  if (choices == choices_.end()) return true;
+  const std::string_view value = line.find(key).value_or(choices->key->usual);
+  return !value.empty() && std::ranges::any_of(choices->runs, [&](const Run& run) {
+    if (run.step == 0) return run.value == value;
+    const Index past_first = parse_integer(value, INT64_MIN, INT64_MAX) - run.first;
+    return past_first >= 0 && past_first % run.step == 0 && past_first / run.step < run.count;
+  });
+}
+
+bool CasePattern::matches(const CaseLine& line) const {
+  return line.op() == op_ && std::ranges::all_of(choices_, [&](const Choices& choices) { return allows(line, choices.key->name); });
+}
+
+}  // namespace gemmcheck

@@ -1,0 +1,69 @@
+// Takes a case from its line to a verdict: inputs, the worker, the judge.
+#pragma once
+
+#include "harness/backend_process.h"
+#include "harness/judge.h"
+#include "harness/result.h"
+#include "harness/suite.h"
+
+namespace gemmcheck {
+
+struct CheckOptions {
+  std::string backend = "cpu";
+  std::string algorithm;   // Empty: each of them, alone.
+  std::string arithmetic;  // Empty: what the backend declares.
+
+  // A second backend that must pass too. A criterion then compares the two, instead of one with the reference.
+  std::string versus;
+  std::optional<Criterion> criterion;
+
+  double timeout = 0;  // In seconds. Zero grows with the case.
+  int device_index = 0;
+};
+
+class Checker {
+ public:
+  explicit Checker(CheckOptions options);
+
+  [[nodiscard]] const CheckOptions& options() const { return options_; }
+  [[nodiscard]] BackendProcess& backend() { return backend_; }
+
+  // The algorithms for the case's operation that the options allow.
+  [[nodiscard]] std::vector<std::size_t> algorithms_for(gc_op op) const;
+  std::vector<Plan> plan(const Case& given) { return backend_.plan(given, deadline_for(given)); }
+
+  // One result for each of those algorithms, and at least one. `on_failure` runs while its tensors are still there.
+  using FailureHook = std::function<void(Result&, const gc_problem&, const Contract&)>;
+  std::vector<Result> check(const Case& given, const InputSource& inputs = {}, const FailureHook& on_failure = {});
+  Result check_with(std::size_t algorithm, const Case& given, const InputSource& inputs = {});
+
+  // Runs on what is staged in the backend, under the deadline, and judges nothing.
+  Outcome run(const Case& given, std::size_t algorithm, Request::Kind kind = Request::Kind::run);
+
+  // The tensors of the last run. Valid until the next.
+  [[nodiscard]] const gc_problem& last_problem() const { return staged_; }
+
+  // Judges the case, and only if it passes, times it.
+  std::pair<Result, std::array<double, 3>> time(std::size_t algorithm, const Case& given);
+
+  // The command that runs this case again with these options.
+  [[nodiscard]] std::string command_for(std::string_view algorithm, std::string_view case_arguments) const;
+
+ private:
+  [[nodiscard]] double deadline_for(const Case& given) const;
+  [[nodiscard]] Contract contract_for(const Case& given, const Plan& plan) const;
+  void stage(const Case& given, const InputSource& inputs);
+  Result check_planned(std::size_t algorithm, const Plan& plan, const Case& given, const InputSource& inputs, const FailureHook& on_failure);
+  Verdict run_and_judge(std::size_t algorithm, const Case& given, const Contract& contract);
+  Verdict compare_with_versus(const Case& given, Verdict verdict);
+
+  CheckOptions options_;
+  BackendProcess backend_;
+  std::unique_ptr<Checker> versus_;
+  gc_problem staged_{};
+  bool is_staged_ = false;
+  bool has_timed_out_ = false;
+  double slowest_small_run_ = 0;
+};
+
+}  // namespace gemmcheck

@@ -1,0 +1,407 @@
+#include "harness/files/dump.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "harness/case_reader.h"
+#include "harness/files/stored_views.h"
+#include "harness/inputs.h"
+#include "reference/convert.h"
+
+namespace gemmcheck {
+namespace {
+
+constexpr std::size_t most_readings = 32;
+
+// The file's tensors by the part that they play.
+class Parts {
+ public:
+  Parts(const TensorFile& file, const DumpOptions& options) : file_(&file) {
+    for (const Slot slot : all_slots) tensors_[slot] = file.find(name_of(slot));
+    for (const auto& [slot, alias] : {std::pair{Slot::a_scale, "scale_a"}, {Slot::b_scale, "scale_b"}, {Slot::d, "out"}, {Slot::d, "output"}}) {
+      if (tensors_[slot] == nullptr) tensors_[slot] = file.find(alias);
+    }
+    if (const StoredTensor* const initial = file.find("acc")) {
+      require(tensors_[Slot::c] == nullptr, "it has both c and acc");
+      tensors_[Slot::c] = initial;
+      c_is_initial = true;
+    }
+    for (const std::string& entry : options.mapping) map(entry);
+
+    // Checkpoints name a weight's scales after it.
+    for (const auto& [operand, scale] : {std::pair{Slot::a, Slot::a_scale}, {Slot::b, Slot::b_scale}}) {
+      for (const char* suffix : {"_scale_inv", "_scale"}) {
+        if (tensors_[operand] != nullptr && tensors_[scale] == nullptr) tensors_[scale] = file.find(tensors_[operand]->name + suffix);
+      }
+    }
+    for (const Slot slot : all_slots) {
+      if (options.inputs_only && is_output(slot) && slot != Slot::d) tensors_[slot] = nullptr;
+    }
+  }
+
+  const StoredTensor* operator[](Slot slot) const { return tensors_[slot]; }
+
+  [[nodiscard]] Tensor view(Slot slot, std::optional<Dtype> wanted) const {
+    if (tensors_[slot] == nullptr) return {};
+    const Tensor tensor = matrix_view(*tensors_[slot], wanted);
+    return transposed_[slot] ? tensor.transposed() : tensor;
+  }
+
+  void require_tensor(Slot slot) const {
+    if (tensors_[slot] != nullptr) return;
+    std::vector<std::string> names;
+    for (const StoredTensor& tensor : std::span(file_->tensors).first(std::min<std::size_t>(file_->tensors.size(), 8))) names.push_back(quote(tensor.name));
+    throw InputError(fmt::format("it has no tensor {0}; name one with --map {0}=NAME (it has {1}{2})", name_of(slot), names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")),
+                                 file_->tensors.size() > names.size() ? ", ..." : ""));
+  }
+
+  [[nodiscard]] bool is_transposed(Slot slot) const { return transposed_[slot]; }
+  [[nodiscard]] const TensorFile& file() const { return *file_; }
+
+  bool c_is_initial = false;
+
+ private:
+  void map(std::string_view entry) {
+    const std::size_t equals = entry.find('=');
+    require(equals != std::string_view::npos, fmt::format("--map takes PART=NAME, not {}", quote(entry)));
+    const auto slot = parse_choice<Slot>("part", lower_case(entry.substr(0, equals)), slot_names);
+    std::string_view name = entry.substr(equals + 1);
+    transposed_[slot] = file_->find(name) == nullptr && name.ends_with(".T");
+    if (transposed_[slot]) name.remove_suffix(2);
+    tensors_[slot] = file_->find(name);
+    if (slot == Slot::c) c_is_initial = false;
+    if (tensors_[slot] != nullptr) return;
+    std::vector<std::string_view> names;
+    for (const StoredTensor& tensor : file_->tensors) names.emplace_back(tensor.name);
+    refuse_unknown("tensor", name, names);
+  }
+
+  const TensorFile* file_;
+  PerSlot<const StoredTensor*> tensors_{};
+  PerSlot<bool> transposed_{};
+};
+
+// A reading that is still being worked out.
+struct Draft {
+  CaseLine line;
+  PerSlot<Tensor> tensors{};
+  std::vector<std::string> differences;
+};
+
+std::optional<Dtype> named_dtype(const CaseLine& line, std::string_view key) {
+  const auto value = line.find(key);
+  return value && value != "d" ? std::optional(parse_dtype(*value)) : std::nullopt;
+}
+
+void set_size(CaseLine& line, std::string_view key, Index value) {
+  if (line.integer(key, value) != value) throw InputError(fmt::format("the case says {}={}, and the tensors say {}", key, *line.find(key), value));
+  line.set(key, value);
+}
+
+// Each row becomes a matrix of its own.
+Tensor rows_as_batch(Tensor tensor) {
+  tensor.layout = {tensor.layout.rows, 1, tensor.layout.cols, tensor.layout.row_stride, 0, tensor.layout.col_stride};
+  return tensor;
+}
+
+class DumpReader {
+ public:
+  DumpReader(const TensorFile& file, const DumpOptions& options) : parts_(file, options), options_(options) {}
+
+  std::vector<Reading> read() {
+    drafts_ = {{first_line()}};
+    const gc_op op = drafts_[0].line.op();
+    if (op == GC_GEMM) {
+      for_each_draft(&DumpReader::read_operands);
+      for_each_draft(&DumpReader::read_shapes);
+      for_each_draft(&DumpReader::read_addends);
+      for_each_draft([](DumpReader& reader, Draft draft) { reader.read_scale(std::move(draft), Slot::a, Slot::a_scale, "a."); });
+      for_each_draft([](DumpReader& reader, Draft draft) { reader.read_scale(std::move(draft), Slot::b, Slot::b_scale, "b."); });
+    } else {
+      for_each_draft(&DumpReader::read_elementwise);
+      if (op == GC_QUANTIZE) for_each_draft([](DumpReader& reader, Draft draft) { reader.read_scale(std::move(draft), Slot::x, Slot::scale, ""); });
+    }
+    std::vector<Reading> readings;
+    for_each_draft([&](DumpReader& reader, const Draft& draft) {
+      readings.push_back(reader.finish(draft));
+      reader.drafts_.push_back(draft);
+    });
+    return readings;
+  }
+
+ private:
+  // The step adds a draft for each way to go on. If none can, the first one's error stands.
+  template <class Step>
+  void for_each_draft(const Step& step) {
+    std::optional<InputError> first_error;
+    for (Draft& draft : std::exchange(drafts_, {})) {
+      try {
+        if (drafts_.size() < most_readings) std::invoke(step, *this, std::move(draft));
+      } catch (const InputError& error) {
+        if (!first_error) first_error = error;
+      }
+    }
+    if (drafts_.empty()) throw InputError(first_error.value().what());
+  }
+
+  CaseLine first_line() {
+    const Metadata& metadata = parts_.file().metadata;
+    const bool is_cast = parts_[Slot::x] != nullptr && parts_[Slot::a] == nullptr && parts_[Slot::b] == nullptr;
+    const gc_op cast = parts_[Slot::scale] != nullptr ? GC_QUANTIZE : GC_CONVERT;
+    CaseLine line = metadata.contains("case") ? CaseLine::parse(metadata.at("case")) : CaseLine(is_cast ? cast : GC_GEMM);
+    const CasePattern words(options_.case_text, line.op());
+    require(words.size() == 1, "the case of a file has one value for each key");
+    if (words.op() != line.op()) line = CaseLine(words.op());
+    words.apply(line, [](Index) { return 0; });
+    said_ = words;
+    return line;
+  }
+
+  void read_operands(Draft draft) {
+    if (!options_.inputs_only) {
+      for (const Slot slot : {Slot::a, Slot::b, Slot::d}) parts_.require_tensor(slot);
+    } else if (parts_[Slot::a] == nullptr) {
+      parts_.require_tensor(Slot::b);
+    }
+    CaseLine& line = draft.line;
+    const Tensor d = draft.tensors[Slot::d] = parts_.view(Slot::d, named_dtype(line, "d"));
+    if (d.present() && !line.find("d")) line.set("d", name_of(d.dtype));
+
+    // As in any case line, b follows a, if it can: where it is bytes, or values to be narrowed.
+    const auto a_named = named_dtype(line, "a");
+    const auto is_bytes = [&](Slot slot) { return parts_[slot] != nullptr && parts_[slot]->bits == 8 && parts_[slot]->dtype.value_or(Dtype::u8) == Dtype::u8; };
+    const bool b_follows = a_named && !line.find("b") && parts_[Slot::b] != nullptr && (is_bytes(Slot::b) || parts_[Slot::b]->bits > 8);
+    if (b_follows) line.set("b", name_of(*a_named));
+
+    const bool guesses = !line.find("a") && !line.find("b") && is_bytes(Slot::a) && is_bytes(Slot::b) && !is_integer(named_dtype(line, "d").value_or(Dtype::f32));
+    for (const Dtype guess : {Dtype::e4m3, Dtype::e5m2, Dtype::u8, Dtype::e4m3fnuz, Dtype::e2m1}) {
+      Draft next = draft;
+      if (guesses) next.line.set("a", name_of(guess)).set("b", name_of(guess));
+      if (guess != Dtype::e4m3) next.differences.push_back(fmt::format("the bytes of a and b are {}", name_of(guess)));
+      for (const Slot slot : {Slot::a, Slot::b}) {
+        const Tensor tensor = next.tensors[slot] = parts_.view(slot, named_dtype(next.line, name_of(slot)));
+        if (tensor.present() && !next.line.find(name_of(slot))) next.line.set(name_of(slot), name_of(tensor.dtype));
+      }
+      if (!next.line.find("a")) next.line.set("a", next.line.find("b").value());
+      drafts_.push_back(std::move(next));
+      if (!guesses) break;
+    }
+  }
+
+  void read_shapes(Draft draft) {
+    Tensor& a = draft.tensors[Slot::a];
+    Tensor& b = draft.tensors[Slot::b];
+
+    // Hardware test vectors pair each row of a with the same row of b.
+    const StoredTensor* const result = parts_[Slot::d] != nullptr ? parts_[Slot::d] : parts_[Slot::c];
+    if (a.present() && b.present() && result != nullptr && parts_[Slot::a]->shape.size() == 2 && parts_[Slot::a]->shape == parts_[Slot::b]->shape &&
+        result->shape == std::vector{a.layout.rows} && a.layout.rows > 1) {
+      a = rows_as_batch(a);
+      b = rows_as_batch(b);
+    }
+    std::optional<InputError> error;
+    const std::size_t before = drafts_.size();
+    for (const bool transposed : {false, true}) {
+      if (transposed && (!b.present() || parts_.is_transposed(Slot::b) || b.layout.count() <= 1 || parts_.file().metadata.contains("case"))) break;
+      Draft next = draft;
+      if (transposed) next.tensors[Slot::b] = b.transposed();
+      if (drafts_.size() > before) next.differences.emplace_back("b is [k, n]");
+      try {
+        set_sizes(next);
+        drafts_.push_back(std::move(next));
+      } catch (const InputError& mismatch) {
+        if (!error) error = mismatch;
+      }
+    }
+    if (drafts_.size() == before) throw InputError(error.value().what());
+  }
+
+  void set_sizes(Draft& draft) const {
+    CaseLine& line = draft.line;
+    const Tensor& a = draft.tensors[Slot::a];
+    const Tensor& b = draft.tensors[Slot::b];
+    const Index k = (a.present() ? a : b).layout.cols;
+    if (a.present() && b.present() && b.layout.cols != k) {
+      throw InputError(fmt::format("{} and {} do not share a k: a is [m, k], and b is [n, k] or [k, n]", shape_text(*parts_[Slot::a]), shape_text(*parts_[Slot::b])));
+    }
+
+    // Bytes of 4-bit elements hold one more than an odd k.
+    if (!is_nibble((a.present() ? a : b).dtype) || line.integer("k", k) != k - 1) set_size(line, "k", k);
+    if (a.present()) set_size(line, "m", a.layout.rows);
+    if (b.present()) set_size(line, "n", b.layout.rows);
+    const Tensor& d = draft.tensors[Slot::d];
+    if (!options_.inputs_only && d.layout.cols != b.layout.rows && b.layout.rows != 1 && !is_nibble(d.dtype)) {
+      throw InputError(fmt::format("{} does not have the n = {} columns that {} gives", shape_text(*parts_[Slot::d]), b.layout.rows, shape_text(*parts_[Slot::b])));
+    }
+    if (line.find("groups")) return;
+    const Index batch = std::max({a.layout.batch, b.layout.batch, line.integer("batch", 1)});
+    set_size(line, "batch", batch);
+    for (const Slot slot : {Slot::a, Slot::b}) {
+      if (batch > 1 && draft.tensors[slot].layout.batch == 1) line.set(fmt::format("{}.batch_stride", name_of(slot)), 0);
+    }
+  }
+
+  void read_addends(Draft draft) {
+    CaseLine& line = draft.line;
+    for (const char* key : {"alpha", "beta", "d_scale"}) {
+      const StoredTensor* const scalar = parts_.file().find(key);
+      if (scalar == nullptr || said_.names(key)) continue;
+      const Tensor value = matrix_view(*scalar, {});
+      require(value.layout.count() == 1, fmt::format("{} is not one number", shape_text(*scalar)));
+      line.set(key, fmt::to_string(value.value(0, 0, 0)));
+    }
+    for (const Slot slot : {Slot::c, Slot::bias}) {
+      const auto named = named_dtype(line, name_of(slot));
+      const Tensor tensor = draft.tensors[slot] = parts_.view(slot, named ? named : named_dtype(line, "d"));
+      const bool is_known = parts_.file().metadata.contains("case") && slot == Slot::c;
+      if (tensor.present() && !line.find(name_of(slot)) && !is_known) line.set(name_of(slot), name_of(tensor.dtype));
+    }
+    for (const Slot slot : {Slot::groups, Slot::carried_scale}) draft.tensors[slot] = parts_.view(slot, {});
+    require(parts_[Slot::groups] == nullptr || line.find("groups"), "it has a tensor \"groups\": give their sizes in the case, as in groups=8:0:200");
+
+    const bool beta_is_open = parts_[Slot::c] != nullptr && !said_.names("beta") && parts_.file().find("beta") == nullptr && !parts_.file().metadata.contains("case");
+    if (beta_is_open) line.set("beta", 1);
+    drafts_.push_back(draft);
+    if (!beta_is_open) return;
+    line.set("beta", 0);
+    draft.differences.emplace_back("c is not added (beta=0)");
+    drafts_.push_back(std::move(draft));
+  }
+
+  void read_elementwise(Draft draft) {
+    CaseLine& line = draft.line;
+    const Slot first = line.op() == GC_FILL ? Slot::d : Slot::x;
+    parts_.require_tensor(first);
+    for (const Slot slot : {first, Slot::q, Slot::q_transposed, Slot::scale_transposed}) {
+      if (line.op() == GC_FILL && slot != first) break;
+      const std::string_view key = slot == Slot::q_transposed ? "q" : name_of(slot);
+      std::optional<Dtype> wanted = named_dtype(line, slot == Slot::scale_transposed ? "scale.dtype" : key);
+      if (slot == Slot::q && !wanted && line.op() == GC_QUANTIZE && parts_[slot] != nullptr && parts_[slot]->dtype != Dtype::i8) wanted = Dtype::e4m3;
+      const Tensor tensor = draft.tensors[slot] = parts_.view(slot, wanted);
+      if (tensor.present() && (slot == first || slot == Slot::q) && !line.find(key)) line.set(key, name_of(tensor.dtype));
+    }
+    if (parts_[Slot::q_transposed] != nullptr && line.op() == GC_QUANTIZE) line.set("transpose", 1);
+    const Tensor& shape = draft.tensors[first];
+    if (line.integer("batch", 1) == 1 || shape.layout.batch > 1) set_size(line, "batch", shape.layout.batch);
+    set_size(line, "rows", shape.layout.rows);
+    if (!is_nibble(shape.dtype) || line.integer("cols", 0) != shape.layout.cols - 1) set_size(line, "cols", shape.layout.cols);
+    drafts_.push_back(std::move(draft));
+  }
+
+  void read_scale(Draft draft, Slot operand, Slot scale, const std::string& prefix) {
+    CaseLine& line = draft.line;
+    if (parts_[scale] == nullptr || !draft.tensors[operand].present()) {
+      // Activations that are generated for an FP8 checkpoint are scaled as its users scale them.
+      if (operand == Slot::a && parts_[Slot::a] == nullptr && parts_[Slot::b_scale] != nullptr && !line.find("a.scale") && line.find("a") == line.find("b")) line.set("a.scale", "1x128");
+      drafts_.push_back(std::move(draft));
+      return;
+    }
+    const CaseReader words(line, prefix);
+    const auto order = parts_.file().metadata.contains("case") ? std::nullopt : words.find("scale.order");
+    const Tiling if_packed = order == "packed" ? Tiling::packed_4 : Tiling::none;
+    const auto named = words.find("scale.dtype");
+    Layout shape = draft.tensors[operand].layout;
+    shape.cols = line.integer(operand == Slot::x ? "cols" : "k", shape.cols);
+    std::vector<ScaleView> views = scale_views(*parts_[scale], named ? std::optional(parse_dtype(*named)) : std::nullopt, shape, words.find("scale"),
+                                               order == "swizzled" ? Tiling::swizzled_128x4 : if_packed);
+
+    // Scales of a b that is [k, n] are likely to be the other way round too.
+    if (order == "col" || parts_.is_transposed(scale) || (shape.col_stride != 1 && !parts_[operand]->column_major)) std::ranges::stable_partition(views, &ScaleView::transposed);
+    for (const ScaleView& view : views) {
+      Draft next = draft;
+      next.tensors[scale] = view.factors;
+      if (next.line.find(prefix + "scale") != view.block) next.line.set(prefix + "scale", view.block);
+      if (!named && view.factors.dtype != Dtype::f32 && view.factors.dtype != Dtype::f64) next.line.set(prefix + "scale.dtype", name_of(view.factors.dtype));
+      if (&view != views.data()) next.differences.push_back(fmt::format("{} is {} in blocks of {}", name_of(scale), view.transposed ? "[k blocks, row blocks]" : "[row blocks, k blocks]", view.block));
+      drafts_.push_back(std::move(next));
+    }
+  }
+
+  // Gives a tensor the shape of its slot, where the difference is only in how it was saved.
+  [[nodiscard]] Tensor fitted(Slot slot, Tensor tensor, const Layout& wanted) const {
+    Layout& layout = tensor.layout;
+    if (is_nibble(tensor.dtype) && layout.cols == wanted.cols + 1) layout.cols = wanted.cols;
+    if (slot == Slot::bias && layout.cols == 1) tensor = tensor.transposed();
+    if (wanted.cols == 1 && layout.batch == 1 && layout.rows == 1 && wanted.rows == 1 && layout.cols == wanted.batch) tensor = tensor.transposed();
+    if (wanted.rows == 1 && layout.batch == 1 && layout.rows == wanted.batch && layout.cols == wanted.cols) tensor = rows_as_batch(tensor);
+    if (wanted.cols == 1 && layout.batch == 1 && layout.rows == wanted.batch && layout.cols == wanted.rows) tensor = rows_as_batch(tensor).transposed();
+    if (layout.batch == 1 && wanted.batch > 1 && !is_output(slot)) {
+      layout.batch = wanted.batch;
+      layout.batch_stride = 0;
+    }
+    if (std::tie(layout.batch, layout.rows, layout.cols) != std::tie(wanted.batch, wanted.rows, wanted.cols) && (wanted.count() > 0 || layout.count() > 0)) {
+      throw InputError(fmt::format("{} does not have the shape [{}{}, {}] that the other tensors give {}", shape_text(*parts_[slot]),
+                                   wanted.batch > 1 ? fmt::format("{}, ", wanted.batch) : "", wanted.rows, wanted.cols, name_of(slot)));
+    }
+    return tensor;
+  }
+
+  [[nodiscard]] Reading finish(const Draft& draft) const {
+    Reading reading{Case(draft.line), {}, parts_.c_is_initial, fmt::to_string(fmt::join(draft.differences, ", and "))};
+    for (const Slot slot : all_slots) {
+      const Tensor wanted = view_of(reading.given.problem, slot);
+      const bool is_unused = slot == Slot::c && reading.given.problem.beta == 0;
+      if (!wanted.present() || is_unused || (is_output(slot) && options_.inputs_only)) continue;
+      if (!options_.inputs_only && slot != Slot::groups && slot != Slot::carried_scale) parts_.require_tensor(slot);
+      if (draft.tensors[slot].present()) reading.tensors[slot] = fitted(slot, draft.tensors[slot], wanted.layout);
+    }
+    return reading;
+  }
+
+  Parts parts_;
+  const DumpOptions& options_;
+  CasePattern said_{"gemm"};
+  std::vector<Draft> drafts_;
+};
+
+Tensor stored_part(Tensor tensor, const Tensor& like) {
+  tensor.layout.batch = stored_matrices(like.layout);
+  return tensor;
+}
+
+// A narrow dtype may be saved in a wider one, but a verdict on rounded values would be about other data.
+void convert_exactly(Slot slot, const Tensor& from, const Tensor& to) {
+  convert(from, to, {});
+  const OwnedTensor original = OwnedTensor::like(from, Dtype::f64);
+  const OwnedTensor kept = OwnedTensor::like(from, Dtype::f64);
+  convert(from, original, {});
+  convert(to, kept, {});
+  if (std::memcmp(original.data, kept.data, packed_bytes(kept)) == 0) return;
+  throw InputError(fmt::format("{} is saved as {}, and holds values that {} does not", name_of(slot), name_of(from.dtype), name_of(to.dtype)));
+}
+
+}  // namespace
+
+std::vector<Reading> readings_of(const TensorFile& file, const DumpOptions& options) try {
+  return DumpReader(file, options).read();
+} catch (const InputError& error) {
+  throw InputError(fmt::format("{}: {}", file.name, error.what()));
+}
+
+void load(const Reading& reading, const DumpOptions& options, const gc_problem& packed) {
+  const Case& given = reading.given;
+  const auto is_missing = [&](Slot slot) { return !is_output(slot) && view_of(packed, slot).present() && !reading.tensors[slot].present(); };
+  if (std::ranges::any_of(all_slots, is_missing)) generate_inputs(given, packed);
+  if (packed.carried_scale.batch > 0) fill(view_of(packed.carried_scale), given.problem.a_global_scale * given.problem.b_global_scale);
+  for (const Slot slot : all_slots) {
+    if (!reading.tensors[slot].present() || view_of(packed, slot).layout.count() == 0) continue;
+    const Tensor to = stored_part(view_of(packed, slot), view_of(packed, slot));
+    const Tensor from = stored_part(reading.tensors[slot], to);
+    const bool is_a = slot == Slot::a;
+    const Scale scale = is_a || slot == Slot::b ? view_of(is_a ? packed.a_scale : packed.b_scale) : Scale{};
+    if (scale.present() && is_missing(is_a ? Slot::a_scale : Slot::b_scale)) {
+      require(format_of(to.dtype).storage_bits <= 8 && format_of(from.dtype).storage_bits > 8,
+              fmt::format("the case gives {0} scales, but the file has none, and {0} is not wide values to be quantized to 8 bits or fewer", name_of(slot)));
+      quantize(from, to, scale, is_a ? given.a_rule : given.b_rule);
+    } else if (from.dtype == to.dtype) {
+      copy_codes(from, to);
+    } else if (options.inputs_only) {
+      convert(from, to, usual_cast(to.dtype));
+    } else {
+      convert_exactly(slot, from, to);
+    }
+  }
+}
+
+}  // namespace gemmcheck

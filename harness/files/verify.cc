@@ -1,0 +1,119 @@
+#include "harness/files/verify.h"
+
+#include <fmt/format.h>
+
+#include "harness/case_reader.h"
+#include "harness/clock.h"
+#include "harness/files/golden.h"
+#include "harness/identify.h"
+
+namespace gemmcheck {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The one whose name starts the hex file's, or else the only one in its folder.
+fs::path golden_beside(const fs::path& hex) {
+  const std::vector<fs::path> files = files_in(fs::absolute(hex).parent_path(), ".safetensors");
+  for (const fs::path& file : files) {
+    if (hex.filename().string().starts_with(file.stem().string() + ".")) return file;
+  }
+  if (files.size() == 1) return files[0];
+  throw InputError(fmt::format("{} has {} golden files beside it, and is named after none; say which with --golden", hex.string(), files.size()));
+}
+
+// The golden file's own outputs must not stand in for any that the dump lacks.
+TensorFile inputs_of(const fs::path& golden) {
+  TensorFile file = open_checked(golden);
+  std::erase_if(file.tensors, [](const StoredTensor& tensor) {
+    return std::ranges::any_of(all_slots, [&](Slot slot) { return is_output(slot) && lower_case(tensor.name) == name_of(slot); });
+  });
+  return file;
+}
+
+Result verify_hex(const fs::path& path, const fs::path& golden, const VerifyOptions& options) {
+  const MappedFile text(path);
+  TensorFile file = open_checked(golden);
+  file.name = path.string();
+  const Reading reading = readings_of(file, options.dump)[0];
+  const Slot slot = main_output(reading.given.problem);
+  const Dtype dtype = view_of(reading.given.problem, slot).dtype;
+  const auto unknown = std::bit_cast<std::array<char, sizeof(Code)>>(unwritten_code(dtype));
+  StoredTensor& output = *std::ranges::find(file.tensors, name_of(slot), &StoredTensor::name);
+  const std::string bytes = parse_hex(text.text(), path.string(), std::ssize(output.bytes), {unknown.data(), static_cast<std::size_t>(bytes_for(dtype, 1))});
+  output.bytes = bytes;
+  Result result = verify_tensors(file, options);
+  if (reading.given.problem.op == GC_QUANTIZE) result.notes.emplace_back("only q was judged: a hex file holds one tensor");
+  return result;
+}
+
+Contract contract_for(const TensorFile& file, const Reading& reading, const VerifyOptions& options) {
+  const auto recorded = [&](const char* key) { return file.metadata.contains(key) ? file.metadata.at(key) : ""; };
+  const std::string text = options.arithmetic.empty() ? recorded(options.bit_accurate ? "model" : "arithmetic") : options.arithmetic;
+  const gc_problem& problem = reading.given.problem;
+  Contract contract{.declaration = {arithmetics_for(problem, text)}, .every_bit = options.bit_accurate, .c_is_initial = reading.c_is_initial};
+  if (!options.bit_accurate || problem.op != GC_GEMM) return contract;
+  Arithmetics& arithmetics = contract.declaration.arithmetics;
+  require((!text.empty() || arithmetics[0].exact_integers) && arithmetics.size() == 1, "--bit-accurate needs one arithmetic to follow, as in --arith \"hopper promote=128\"");
+  arithmetics[0].ordered = true;
+  return contract;
+}
+
+}  // namespace
+
+Result verify_tensors(const TensorFile& file, const VerifyOptions& options) {
+  const Clock::time_point start = Clock::now();
+  check_arithmetic_words(options.arithmetic);
+  const std::vector<Reading> readings = readings_of(file, options.dump);
+  const Reading& documented = readings[0];
+  Result result(documented.given, "verify");
+  result.run = {.backend = file.name, .cases = 1};
+  std::optional<std::string> explanation;
+  const auto judge_reading = [&](const Reading& reading) {
+    const Instance instance(reading.given.problem, reading.given.placement.c_is_d);
+    load(reading, options.dump, instance.problem);
+    if (options.criterion) return judge_by(*options.criterion, instance.problem);
+    const Contract contract = contract_for(file, reading, options);
+    Verdict verdict = judge(instance.problem, contract);
+    if (&reading != &documented) return verdict;
+    describe_arithmetic(instance.problem, contract.declaration.arithmetics, result);
+    if (verdict.status == Status::fail) explanation = explain_failure(instance.problem, contract);
+    return verdict;
+  };
+
+  result.verdict = judge_reading(documented);
+  if (result.verdict.status == Status::pass) result.notes.push_back("Read as: " + result.line);
+  for (const Reading& other : std::span(readings).subspan(1)) {
+    if (result.verdict.status != Status::fail) break;
+    try {
+      if (judge_reading(other).status != Status::pass) continue;
+    } catch (const InputError&) {
+      continue;
+    }
+    explanation = fmt::format("it would pass if {}; save it as documented, or say so in the case or with --map", other.difference);
+    break;
+  }
+  if (explanation) result.notes.push_back(*explanation);
+  result.seconds = seconds_since(start);
+  return result;
+}
+
+Result verify_file(const fs::path& path, const VerifyOptions& options) {
+  const std::string extension = lower_case(path.extension().string());
+  if (extension == ".hex" || extension == ".mem" || extension == ".memh") {
+    return verify_hex(path, options.golden.empty() ? golden_beside(path) : options.golden, options);
+  }
+  TensorFile file = open_checked(path);
+  if (options.golden.empty()) return verify_tensors(file, options);
+
+  // A lone array is the output, whatever its name.
+  const TensorFile inputs = inputs_of(options.golden);
+  if (file.tensors.size() == 1) file.tensors[0].name = inputs.find("x") != nullptr ? "q" : "d";
+  for (const StoredTensor& tensor : inputs.tensors) {
+    if (file.find(tensor.name) == nullptr) file.tensors.push_back(tensor);
+  }
+  file.metadata = inputs.metadata;
+  return verify_tensors(file, options);
+}
+
+}  // namespace gemmcheck

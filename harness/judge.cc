@@ -1,0 +1,175 @@
+#include "harness/judge.h"
+
+#include <fmt/format.h>
+
+#include "harness/judge_product.h"
+#include "reference/convert.h"
+#include "reference/integer_epilogue.h"
+#include "reference/model.h"
+#include "reference/parallel.h"
+
+namespace gemmcheck {
+namespace {
+
+enum class Strictness : std::uint8_t { values, signed_zeros, codes };
+
+// `slack` is in last places.
+bool is_acceptable(Strictness strictness, Index slack, Dtype dtype, Code actual, Code one_end, Code other_end) {
+  if (actual == one_end || strictness == Strictness::codes) return actual == one_end;
+  const double value = decode(dtype, actual);
+  const double expected = decode(dtype, one_end);
+  if (std::isnan(value) || std::isnan(expected)) {
+    const bool has_own_code = format_of(dtype).mantissa_bits > 3;
+    return std::isnan(value) && std::isnan(expected) && !(has_own_code && actual == unwritten_code(dtype));
+  }
+  if (value == 0 && expected == 0) return strictness == Strictness::values || std::signbit(value) == std::signbit(expected);
+  const auto [low, high] = std::minmax({ordinal(dtype, one_end), ordinal(dtype, other_end)});
+  return ordinal(dtype, actual) >= low - slack && ordinal(dtype, actual) <= high + slack;
+}
+
+bool have_equal_bytes(const Tensor& x, const Tensor& y, const Block& block, Index row) {
+  if (x.layout.col_stride != 1 || y.layout.col_stride != 1 || is_nibble(x.dtype)) return false;
+  const auto start = [&](const Tensor& tensor) { return tensor.data + bytes_for(tensor.dtype, tensor.layout.offset(block.matrix, row, block.col)); };
+  return std::memcmp(start(x), start(y), bytes_for(x.dtype, block.cols)) == 0;
+}
+
+Verdict judge_codes(const gc_problem& problem, const Expectation& expectation, Strictness strictness) {
+  const Check check = expectation.check;
+  for (const Slot slot : all_slots) {
+    const Tensor actual = view_of(problem, slot);
+    if (!is_output(slot) || !actual.present()) continue;
+    const Tensor one_end = view_of(expectation.ends()[0], slot);
+    const Tensor other_end = view_of(expectation.ends()[1], slot);
+    const bool is_inexact_scale = expectation.other_end && (slot == Slot::scale || slot == Slot::scale_transposed) && actual.dtype == Dtype::f32 && problem.power_of_two == 0;
+    WrongSet wrong(problem, slot);
+    parallel_pieces(actual.layout, 0.5, [&](const Block& block) {
+      for (Index row = block.row; row < block.row + block.rows; ++row) {
+        if (have_equal_bytes(actual, one_end, block, row)) continue;
+        for (Index col = block.col; col < block.col + block.cols; ++col) {
+          const auto code = [&](const Tensor& tensor) { return tensor.code(block.matrix, row, col); };
+          if (!is_acceptable(strictness, is_inexact_scale ? 4 : 0, actual.dtype, code(actual), code(one_end), code(other_end))) wrong.mark({block.matrix, row, col});
+        }
+      }
+    });
+    if (wrong.empty()) continue;
+    return failure(check, wrong.describe([&](Mismatch& mismatch) {
+      const auto [matrix, row, col] = mismatch.element;
+      mismatch.expected = one_end.value(matrix, row, col);
+      mismatch.lowest = std::min(mismatch.expected, other_end.value(matrix, row, col));
+      mismatch.highest = std::max(mismatch.expected, other_end.value(matrix, row, col));
+    }));
+  }
+  return {.check = std::string(name_of(check))};
+}
+
+// The reference leaves rows in no group alone, and judge_spare_rows has its own view of them.
+Instance blank_expectation(const gc_problem& problem) {
+  Instance expected = Instance::with_fresh_outputs(problem);
+  if (problem.op != GC_GEMM) return expected;
+  for_each_spare_row(gemm_of(problem), [&](Index matrix, Index row) {
+    copy_block(view_of(problem.d), {matrix, row, 0, 1, problem.n}, view_of(expected.problem.d), matrix, row, 0);
+  });
+  return expected;
+}
+
+Verdict judge_spare_rows(const gc_problem& problem, const Contract& contract) {
+  const Gemm gemm = gemm_of(problem);
+  const auto expected_code = [&](const Element& at) {
+    if (contract.spare_rows == GC_ZEROED) return Code{0};
+    return contract.c_is_d && gemm.c.present() ? gemm.c.code(at.matrix, at.row, at.col) : unwritten_code(gemm.d.dtype);
+  };
+  WrongSet wrong(problem, Slot::d);
+  for_each_spare_row(gemm, [&](Index matrix, Index row) {
+    for (Index col = 0; col < problem.n; ++col) {
+      const bool is_zero = contract.spare_rows == GC_ZEROED && gemm.d.value(matrix, row, col) == 0;
+      if (!is_zero && gemm.d.code(matrix, row, col) != expected_code({matrix, row, col})) wrong.mark({matrix, row, col});
+    }
+  });
+  if (wrong.empty()) return {};
+  Verdict verdict = failure(Check::exact, wrong.describe([&](Mismatch& mismatch) {
+    mismatch.lowest = mismatch.highest = mismatch.expected = decode(gemm.d.dtype, expected_code(mismatch.element));
+  }));
+  verdict.reason += contract.spare_rows == GC_ZEROED ? ": rows in no group should be zeroed" : ": rows in no group should be left alone";
+  return verdict;
+}
+
+}  // namespace
+
+Arithmetics arithmetics_for(const gc_problem& problem, std::string_view text) {
+  if (problem.op == GC_GEMM) return parse_arithmetics(text, dtype_of(problem.a), dtype_of(problem.b));
+
+  // Of an arithmetic, the other operations heed only how it divides.
+  return parse_arithmetics(text, Dtype::f64, Dtype::f64);
+}
+
+void compute_model(const gc_problem& problem, const Arithmetic& arithmetic, bool c_is_initial) {
+  Gemm gemm = gemm_of(problem);
+  const bool starts_chain = c_is_initial && !arithmetic.exact_integers;
+  if (starts_chain) gemm.beta = 0;
+  model_gemm(gemm, arithmetic, starts_chain ? gemm.c : Tensor{});
+  fill(view_of(problem.carried_scale), carried_scale(gemm));
+}
+
+bool needs_tolerances(const gc_problem& problem, const Contract& contract) {
+  return problem.op == GC_GEMM && !is_integer(dtype_of(problem.d)) && !contract.declaration.arithmetics.front().ordered;
+}
+
+Expectation expectation_for(const gc_problem& problem, const Contract& contract) {
+  const Arithmetic& arithmetic = contract.declaration.arithmetics.front();
+  Expectation expected{blank_expectation(problem)};
+  if (problem.op == GC_GEMM && !is_integer(dtype_of(problem.d))) {
+    compute_model(expected.one_end.problem, arithmetic, contract.c_is_initial);
+    expected.check = Check::bit_accurate;
+  } else if (problem.op == GC_QUANTIZE && arithmetic.approximate_division) {
+    compute_reference(expected.one_end.problem, 1 - approximate_division_error);
+    compute_reference(expected.other_end.emplace(blank_expectation(problem)).problem, 1 + approximate_division_error);
+    expected.check = Check::bounded;
+  } else {
+    compute_reference(expected.one_end.problem);
+  }
+  return expected;
+}
+
+Verdict judge(const gc_problem& problem, const Contract& contract) {
+  if (problem.grouping != GC_UNGROUPED && contract.spare_rows != GC_UNSPECIFIED) {
+    if (Verdict verdict = judge_spare_rows(problem, contract); verdict.status != Status::pass) return verdict;
+  }
+  if (needs_tolerances(problem, contract)) return judge_product(problem, contract.declaration);
+
+  // The sign of a zero sum depends on the order, but that of a converted zero does not.
+  const Strictness usual = problem.op == GC_GEMM ? Strictness::values : Strictness::signed_zeros;
+  return judge_codes(problem, expectation_for(problem, contract), contract.every_bit ? Strictness::codes : usual);
+}
+
+Verdict judge_by(Criterion criterion, const gc_problem& problem, const gc_problem* other) {
+  gc_problem wanted = problem;
+  const bool unrounded = criterion == Criterion::rmse && problem.op == GC_GEMM && !is_integer(dtype_of(problem.d)) && problem.d.dtype != GC_F64;
+  if (unrounded) wanted.d.dtype = GC_F32;
+  const Instance exact = Instance::with_fresh_outputs(wanted);
+  if (other == nullptr) {
+    if (problem.grouping != GC_UNGROUPED) convert(view_of(problem.d), view_of(exact.problem.d), {});
+    compute_reference(exact.problem);
+  }
+  const std::string name(criterion_names[static_cast<std::size_t>(criterion)]);
+  Verdict verdict{.check = name};
+  for (const Slot slot : all_slots) {
+    const Tensor actual = view_of(problem, slot);
+    if (!is_output(slot) || !actual.present()) continue;
+    const Tensor expected = view_of(other != nullptr ? *other : exact.problem, slot);
+    const Comparison comparison = compare(criterion, expected, actual);
+    if (slot == main_output(problem) || !comparison.passed) {
+      verdict.reason = fmt::format("{} of {} is {:.3g}", criterion == Criterion::rmse ? name : "the largest error", name_of(slot), comparison.figure);
+    }
+    if (comparison.passed) continue;
+    verdict.status = Status::fail;
+    verdict.errors = {.slot = slot, .count = comparison.mismatches, .of = actual.layout.count()};
+    for (const Element& at : comparison.first_mismatches) {
+      const double value = expected.value(at.matrix, at.row, at.col);
+      verdict.errors.first.push_back({at, actual.value(at.matrix, at.row, at.col), value, value, value});
+    }
+    break;
+  }
+  return verdict;
+}
+
+}  // namespace gemmcheck

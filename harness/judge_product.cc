@@ -1,0 +1,138 @@
+#include "harness/judge_product.h"
+
+#include <fmt/format.h>
+
+#include <mutex>
+
+#include "reference/parallel.h"
+#include "reference/screen.h"
+
+namespace gemmcheck {
+namespace {
+
+// A replay costs as much as thousands of outputs of the fast product, so only the most suspect elements get one.
+// While replays keep finding errors, up to this many times more follow, to show how far the damage goes.
+constexpr std::size_t rounds_of_replays = 16;
+
+std::size_t replays_for(const Gemm& gemm, const Slice& slice) {
+  const Index matrices = std::max(gemm.d.layout.batch, gemm.b.values.layout.batch);
+  return static_cast<std::size_t>(std::clamp<Index>(slice.rows * gemm.n() / 256, matrices > 8 ? 4 : 32, 256));
+}
+
+class ProductJudge {
+ public:
+  ProductJudge(const gc_problem& problem, const Declaration& declaration) : gemm_(gemm_of(problem)), declaration_(declaration), wrong_(problem, Slot::d) {}
+
+  Verdict verdict() {
+    for_each_slice(gemm_, [&](const Slice& slice) { judge_slice(slice); });
+    if (!wrong_.empty()) return failure_verdict();
+    Verdict verdict{.check = std::string(name_of(check_)), .share = std::min(share_, 1.0)};
+    if (has_nonzero_result_ && !rejects_zeros_) {
+      verdict.status = Status::inconclusive;
+      verdict.reason = "all zeros would pass too: the tolerance is wider than the results";
+    }
+    return verdict;
+  }
+
+ private:
+  void judge_slice(const Slice& slice) {
+    const Tolerance tolerance(gemm_, slice, declaration_);
+    const std::size_t replays = replays_for(gemm_, slice);
+    BestCandidates suspects(rounds_of_replays * replays);
+    BestCandidates nearest(1);
+    BestCandidates largest(4);
+    std::mutex mutex;
+    tolerance.product().for_each_tile([&](const Tile& tile) {
+      const Screening found = screen(tolerance, tile, rounds_of_replays * replays, [&](Index row, Index col) { wrong_.mark({slice.d_matrix, row, col}); });
+      const std::scoped_lock lock(mutex);
+      for (const Candidate& suspect : found.suspects) suspects.offer(suspect);
+      if (found.nearest.score > 0) nearest.offer(found.nearest);
+      largest.offer(found.largest);
+    });
+
+    const std::vector<Candidate> ranked = suspects.take();
+    for (std::size_t begin = 0; begin < ranked.size(); begin += replays) {
+      if (!replay(tolerance, std::span(ranked).subspan(begin, std::min(replays, ranked.size() - begin)))) break;
+    }
+
+    // These only inform the report, and one slice can do that for a whole batch.
+    if (ranked.empty() && slice.d_matrix < 4) replay(tolerance, nearest.take());
+    for (const Candidate& candidate : largest.take()) {
+      if (rejects_zeros_) break;
+      const Acceptance acceptance = examine(tolerance, candidate);
+      if (round_to(gemm_.d.dtype, gemm_.activate(acceptance.total), gemm_.cast) != 0) has_nonzero_result_ = true;
+      if (!accepts(gemm_, acceptance, 0)) rejects_zeros_ = true;
+    }
+  }
+
+  // Returns whether any was wrong.
+  bool replay(const Tolerance& tolerance, std::span<const Candidate> candidates) {
+    std::atomic<bool> any_wrong = false;
+    parallel_for(std::ssize(candidates), 100.0 * static_cast<double>(std::ssize(candidates) * tolerance.product().a().depth()), [&](Index i) {
+      const Candidate& at = candidates[i];
+      if (accepts(gemm_, examine(tolerance, at), gemm_.d.value(at.matrix, at.row, at.col))) return;
+      wrong_.mark({at.matrix, at.row, at.col});
+      any_wrong = true;
+    });
+    return any_wrong;
+  }
+
+  // Notes the check that it took, and the share of the tolerance that the output uses.
+  Acceptance examine(const Tolerance& tolerance, const Candidate& at) {
+    const Acceptance acceptance = tolerance.examine(at.row - tolerance.product().slice().first_row, at.col);
+    const double output = gemm_.d.value(at.matrix, at.row, at.col);
+    const double activated = gemm_.activate(acceptance.total);
+    const bool is_measurable = acceptance.tolerance > 0 && std::isfinite(output) && output != round_to(gemm_.d.dtype, activated, gemm_.cast) && !acceptance.may_overflow;
+    const std::scoped_lock lock(mutex_);
+    check_ = std::max(check_, acceptance.check);
+    if (is_measurable) share_ = std::max(share_, Excess(gemm_)(activated, output) / acceptance.tolerance);
+    return acceptance;
+  }
+
+  Verdict failure_verdict() {
+    const std::vector<Slice> slices = slices_of(gemm_);
+    std::optional<Tolerance> tolerance;
+    Index transposed = 0;
+    check_ = Check::exact;
+    Errors errors = wrong_.describe([&](Mismatch& mismatch) {
+      const Element at = mismatch.element;
+      const auto holds = [&](const Slice& slice) { return slice.d_matrix == at.matrix && at.row >= slice.first_row && at.row < slice.first_row + slice.rows; };
+      if (!tolerance || !holds(tolerance->product().slice())) tolerance.emplace(gemm_, *std::ranges::find_if(slices, holds), declaration_);
+      const Acceptance acceptance = examine(*tolerance, {0, at.matrix, at.row, at.col});
+      mismatch.expected = round_to(gemm_.d.dtype, gemm_.activate(acceptance.total), gemm_.cast);
+      mismatch.lowest = acceptance.lowest;
+      mismatch.highest = acceptance.highest;
+
+      // Output in the other order has element number row * n + col at that number's place in a column-major one.
+      const Index number = at.row * gemm_.n() + at.col;
+      const Index m = gemm_.d.layout.rows;
+      if (gemm_.grouping == Grouping::none && accepts(gemm_, tolerance->examine(number % m, number / m), mismatch.actual)) ++transposed;
+    });
+    if (transposed == std::ssize(errors.first) && transposed > 1 && 2 * errors.count >= errors.of) errors.pattern = "transposed";
+    Verdict verdict = failure(check_, std::move(errors));
+    verdict.share = share_;
+    return verdict;
+  }
+
+  Gemm gemm_;
+  const Declaration& declaration_;
+  WrongSet wrong_;
+  std::atomic<bool> has_nonzero_result_ = false;
+  std::atomic<bool> rejects_zeros_ = false;
+  std::mutex mutex_;
+  Check check_ = Check::exact;
+  double share_ = 0;
+};
+
+}  // namespace
+
+Verdict judge_product(const gc_problem& problem, const Declaration& declaration) { return ProductJudge(problem, declaration).verdict(); }
+
+Verdict failure(Check check, Errors errors) {
+  // The noise check replays only so many elements.
+  std::string reason = fmt::format("{}{} of {} elements of {} {} wrong", check == Check::noise && errors.count < errors.of ? "at least " : "", errors.count,
+                                   errors.of, name_of(errors.slot), errors.count == 1 ? "is" : "are");
+  return {.status = Status::fail, .reason = std::move(reason), .check = std::string(name_of(check)), .errors = std::move(errors)};
+}
+
+}  // namespace gemmcheck

@@ -1,0 +1,84 @@
+#include "harness/property.h"
+
+#include <fmt/format.h>
+
+namespace gemmcheck {
+namespace {
+
+std::vector<Property>& registry() {
+  static std::vector<Property> properties;
+  return properties;
+}
+
+}  // namespace
+
+Trial::Trial(Checker& checker, std::size_t algorithm, const Plan& plan, const Case& given, const Verdict& verdict)
+    : checker_(&checker),
+      algorithm_(algorithm),
+      promises_(plan.promises),
+      given_(CaseLine(given.line).erase("property")),
+      original_(given.problem, given.placement.c_is_d),
+      verdict_(verdict) {
+  copy_inputs(checker.last_problem(), original());
+  copy_outputs(checker.last_problem(), original());
+}
+
+const gc_problem* Trial::run(const CaseLine& variant, const InputSource& inputs) {
+  if (verdict_.status != Status::pass) return nullptr;
+  std::optional<Case> given;
+  try {
+    given.emplace(variant);
+  } catch (const InputError&) {
+    // A variant can contradict a word that it inherits, such as a leading dimension.
+    return nullptr;
+  }
+  Verdict verdict = checker_->check_with(algorithm_, *given, inputs).verdict;
+  if (verdict.status == Status::pass || verdict.status == Status::inconclusive) return &checker_->last_problem();
+  if (verdict.status != Status::unsupported) {
+    verdict.reason = fmt::format("in the variant {:?}: {}", given->line.text(), verdict.reason);
+    verdict_ = std::move(verdict);
+  }
+  return nullptr;
+}
+
+void Trial::expect_equal(const Tensor& expected, const Tensor& actual, std::string_view what) {
+  const Layout& shape = expected.layout;
+  if (compare(Criterion::equal, expected, actual).passed) return;
+  for (Index i = 0; i < shape.count(); ++i) {
+    const Element at{i / shape.cols / shape.rows, i / shape.cols % shape.rows, i % shape.cols};
+    const double before = expected.value(at.matrix, at.row, at.col);
+    const double after = actual.value(at.matrix, at.row, at.col);
+    if (before == after || (std::isnan(before) && std::isnan(after))) continue;
+    fail(fmt::format("the output changed {}: [{},{},{}] is {}, not {}", what, at.matrix, at.row, at.col, after, before));
+    return;
+  }
+}
+
+void Trial::fail(std::string reason) {
+  if (verdict_.status == Status::pass) verdict_ = {Status::fail, std::move(reason)};
+}
+
+void register_property(Property property) {
+  std::erase_if(registry(), [&](const Property& other) { return other.name == property.name; });
+  registry().push_back(std::move(property));
+}
+
+const std::vector<Property>& registered_properties() { return registry(); }
+
+const Property* property_of(const Case& given) {
+  const auto name = given.line.find("property");
+  if (!name) return nullptr;
+  std::vector<std::string_view> names;
+  for (const Property& property : registry()) names.emplace_back(property.name);
+  return &registry()[parse_choice<std::size_t>("property", *name, names)];
+}
+
+Verdict check_property(Checker& checker, std::size_t algorithm, const Plan& plan, const Case& given, Verdict verdict) {
+  const Property& property = *property_of(given);
+  if (!property.applies(given)) return verdict;
+  Trial trial(checker, algorithm, plan, given, verdict);
+  property.check(trial);
+  return trial.verdict();
+}
+
+}  // namespace gemmcheck

@@ -1,0 +1,52 @@
+// Where results go. Each opens its file at once, so that a bad path shows before a long run.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "harness/reports/summary.h"
+
+namespace gemmcheck {
+
+// Failures as they are found, then the table. On a terminal, a progress bar on stderr.
+std::unique_ptr<Reporter> terminal_reporter();
+
+// Each line is whole and failures are flushed at once, so that a killed run keeps them.
+std::unique_ptr<Reporter> json_reporter(const std::filesystem::path& path);
+
+std::unique_ptr<Reporter> junit_reporter(const std::filesystem::path& path);
+std::unique_ptr<Reporter> html_reporter(const std::filesystem::path& path);
+
+// The summary and all reporters of one run.
+class Reports {
+ public:
+  void attach(std::unique_ptr<Reporter> reporter) { reporters_.push_back(std::move(reporter)); }
+
+  void add(const Result& result) {
+    summary_.add(result);
+    for (const auto& reporter : reporters_) reporter->add(result, summary_);
+  }
+
+  void progress(double share_done) {
+    for (const auto& reporter : reporters_) reporter->progress(share_done, summary_);
+  }
+
+  ExitStatus finish() {
+    for (const auto& reporter : reporters_) reporter->finish(summary_);
+    return summary_.exit_status();
+  }
+
+  [[nodiscard]] const Summary& summary() const { return summary_; }
+
+ private:
+  Summary summary_;
+  std::vector<std::unique_ptr<Reporter>> reporters_;
+};
+
+// Rows of cells with their columns lined up. `alignments` has < or > for each column.
+std::string format_table(const std::vector<std::vector<std::string>>& rows, std::string_view alignments);
+
+// The table of results by op and dtypes, headings first.
+std::vector<std::vector<std::string>> coverage_rows(const Summary& summary);
+
+}  // namespace gemmcheck

@@ -1,0 +1,73 @@
+#include "harness/reports/summary.h"
+
+#include <fmt/format.h>
+
+namespace gemmcheck {
+namespace {
+
+// A backend's reasons may hold sizes, and a broken one may fail in endless ways.
+constexpr std::size_t most_entries = 1000;
+
+void count(std::map<std::string, Index>& counts, const std::string& algorithm, const std::string& text) {
+  const std::string key = algorithm.empty() ? text : algorithm + ": " + text;
+  ++counts[counts.size() < most_entries || counts.contains(key) ? key : "others"];
+}
+
+}  // namespace
+
+void Tally::add(const Result& result) {
+  ++counts[static_cast<std::size_t>(result.verdict.status)];
+  if (result.verdict.status != Status::pass) return;
+  checks.insert(result.verdict.check);
+  worst_share = std::max(worst_share, result.verdict.share);
+}
+
+void Summary::add(const Result& result) {
+  const Status status = result.verdict.status;
+  total.add(result);
+  by_dtypes[{result.op, result.dtypes}].add(result);
+  by_algorithm[result.algorithm].add(result);
+  if (status == Status::unsupported) {
+    count(unsupported_reasons, result.algorithm, result.verdict.reason);
+    return;
+  }
+  if (result.number < 64 || backends.empty() || result.run.shards > 1) {
+    const RunInfo& run = result.run;
+    backends.insert(run.device.empty() ? run.backend : fmt::format("{} ({}) on {}", run.backend, run.backend_version, run.device));
+  }
+  if (status == Status::known) count(known_reasons, result.algorithm, result.notes.empty() ? "" : result.notes.front());
+  if (result.looser_than_default) count(looser_arithmetics, result.algorithm, result.arithmetic);
+  if (status == Status::pass && result.op == "gemm") {
+    Index depth = 1;
+    while (depth < std::min(result.depth, longest_axis)) depth *= 4;
+    double& worst = share_by_depth[result.dtypes][depth];
+    worst = std::max(worst, result.verdict.share);
+  }
+  if (const auto rmse = result.quantization_rmse) {
+    const auto [least, greatest] = quantization_rmse.value_or(std::pair{*rmse, *rmse});
+    quantization_rmse = {std::min(least, *rmse), std::max(greatest, *rmse)};
+  }
+  if (!is_failure(status) && status != Status::error) return;
+  const std::string key = result.finding_key();
+  if (!finding_numbers.contains(key) && findings.size() < most_entries) {
+    finding_numbers[key] = findings.size();
+    findings.push_back({result});
+  }
+  if (finding_numbers.contains(key)) ++findings[finding_numbers[key]].count;
+}
+
+std::string Summary::totals() const {
+  std::string text = fmt::format("{} passed, {} failed", total.of(Status::pass), total.failed());
+  for (const Status status : {Status::unsupported, Status::inconclusive, Status::known, Status::error}) {
+    if (total.of(status) > 0) text += fmt::format(", {} {}", total.of(status), name_of(status));
+  }
+  return text;
+}
+
+ExitStatus Summary::exit_status() const {
+  if (total.failed() > 0) return something_failed;
+  if (total.of(Status::error) > 0) return machine_failed;
+  return total.tested() > 0 ? all_passed : nothing_tested;
+}
+
+}  // namespace gemmcheck

@@ -1,0 +1,52 @@
+// A run of many cases: what happens to a failure between its verdict and the reports.
+#pragma once
+
+#include "harness/checker.h"
+#include "harness/reports/reporters.h"
+
+namespace gemmcheck {
+
+struct SessionOptions {
+  CheckOptions check;
+  Index shard = 0;
+  Index shards = 1;
+  bool fail_fast = false;
+  bool require_all = false;  // A case that no algorithm takes fails.
+  KnownFailures known;
+
+  // For all shrinking together. A long run also earns a tenth of its own time.
+  double shrink_seconds = 30;
+
+  // Where the tensors of failed cases go. Empty: nowhere.
+  std::filesystem::path dump_folder;
+};
+
+class Session {
+ public:
+  Session(SessionOptions options, Reports& reports);
+
+  [[nodiscard]] Checker& checker() { return checker_; }
+  [[nodiscard]] RunInfo& run_info() { return run_; }
+  [[nodiscard]] bool should_stop() const;
+
+  // Runs this shard's share of the list.
+  void run(const CaseList& cases);
+
+  // `on_failure` hears of each failure before it is shrunk, and again afterwards.
+  void run(const Job& job, Index number, const std::function<void(const Result&)>& on_failure = {});
+
+ private:
+  void examine(Result& result, const Job& job, const gc_problem& problem, const Contract& contract);
+  void shrink_failure(Result& result, const Job& job);
+
+  SessionOptions options_;
+  Reports* reports_;
+  Checker checker_;
+  RunInfo run_;
+  std::optional<CaseLine> previous_;
+  Clock::time_point start_ = Clock::now();
+  double shrinking_seconds_ = 0;
+  Index examined_ = 0;
+};
+
+}  // namespace gemmcheck

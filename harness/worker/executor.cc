@@ -1,0 +1,147 @@
+#include "harness/worker/executor.h"
+
+#include <algorithm>
+
+namespace gemmcheck {
+
+// Calls visit(buffer number, image before, image after).
+template <class Visit>
+void Executor::for_each_image(const Visit& visit) {
+  Index used = 0;
+  for (std::size_t i = 0; i < buffers_.size(); ++i) {
+    visit(i, staging_ + used, staging_ + staging_half_ + used);
+    used += buffers_[i].image_bytes();
+  }
+}
+
+void Executor::place(const gc_plan& plan, const Request& request, const gc_problem& packed) {
+  using Role = GuardedBuffer::Role;
+  const Placement& placement = request.placement;
+  buffers_.clear();
+  contents_.clear();
+  results_.clear();
+  mappings_.start_case();
+  const auto add = [&](const Tensor& described, const GuardedBuffer::Options& options, const Tensor& contents, const Tensor& result) {
+    contents_.push_back(contents);
+    results_.push_back(result);
+    return buffers_.emplace_back(described, options, device_, mappings_).address();
+  };
+
+  problem_ = request.problem;
+  for (const Slot slot : all_slots) {
+    gc_tensor& tensor = tensor_at(problem_, slot);
+    if (tensor.batch == 0 || (slot == Slot::c && placement.c_is_d)) continue;
+    Tensor contents = is_output(slot) ? Tensor{} : view_of(packed, slot);
+    if (slot == Slot::d && placement.c_is_d) contents = view_of(packed.c);
+    const GuardedBuffer::Options options{name_of(slot), is_output(slot) ? Role::output : Role::input, static_cast<int>(slot),
+                                         static_cast<Index>(plan.alignment), placement.offsets[slot], placement.guard};
+    tensor.data = add(view_of(tensor), options, contents, view_of(packed, slot));
+  }
+  if (placement.c_is_d) problem_.c = problem_.d;
+
+  call_ = {.size = sizeof call_, .stream = device_.stream, .workspace_bytes = plan.workspace_bytes};
+  if (plan.workspace_bytes == 0) return;
+  const Tensor workspace{Dtype::u8, Layout::packed(Dtype::u8, 1, 1, static_cast<Index>(plan.workspace_bytes))};
+  call_.workspace = add(workspace, {"the workspace", Role::workspace, -1, 256, 0, placement.guard}, {}, {});
+}
+
+void Executor::reserve_staging() {
+  Index needed = 0;
+  for (const GuardedBuffer& buffer : buffers_) needed += buffer.image_bytes();
+  if (needed <= staging_half_) return;
+  if (staging_ != nullptr) device_.free_staging(staging_);
+  staging_half_ = round_up(needed + std::min(needed, Index{64} << 20), 4096);
+  staging_ = static_cast<std::byte*>(device_.allocate_staging(2 * staging_half_));
+  if (staging_ != nullptr) return;
+  staging_half_ = 0;
+  throw std::bad_alloc();
+}
+
+const char* Executor::launch(const gc_algorithm& algorithm, const gc_plan& plan, Launch how) {
+  const auto upload = [&] { for_each_image([&](std::size_t i, const std::byte* before, std::byte*) { buffers_[i].upload(before); }); };
+  if (how == Launch::late && device_.delay != nullptr) {
+    for_each_image([&](std::size_t i, std::byte*, std::byte* poison) {
+      buffers_[i].draw(poison, {});
+      buffers_[i].upload(poison);
+    });
+    device_.synchronize();
+    device_.delay();
+  }
+  upload();
+  if (how != Launch::graph || device_.begin_capture == nullptr || (plan.promises & GC_CAPTURABLE) == 0) return algorithm.run(&problem_, &call_);
+
+  // Libraries set themselves up in their first call, which a recording cannot hold.
+  if (const char* const error = algorithm.run(&problem_, &call_)) return error;
+  device_.begin_capture();
+  const char* const error = algorithm.run(&problem_, &call_);
+  const char* const capture_error = device_.end_capture();
+  if (error != nullptr || capture_error != nullptr) return error != nullptr ? error : capture_error;
+
+  // The second replay meets whatever the first one left behind, apart from its output.
+  for (int replay = 0; replay < 2; ++replay) {
+    for_each_image([&](std::size_t i, const std::byte* before, std::byte*) {
+      if (replay == 0 || results_[i].present()) buffers_[i].upload(before);
+    });
+    device_.replay();
+  }
+  return nullptr;
+}
+
+std::array<double, 3> Executor::time(const std::function<void()>& work) {
+  constexpr std::size_t warm_ups = 3;
+  constexpr std::size_t fewest = 5;
+  constexpr std::size_t most = 41;
+  const Deadline enough = Clock::now() + std::chrono::milliseconds(200);
+  std::vector<double> seconds;
+  while (seconds.size() < warm_ups + fewest || (seconds.size() < warm_ups + most && Clock::now() < enough)) {
+    if (device_.flush_caches != nullptr) device_.flush_caches();
+    device_.start_timer();
+    work();
+    seconds.push_back(device_.stop_timer());
+  }
+  seconds.erase(seconds.begin(), seconds.begin() + warm_ups);
+  std::ranges::sort(seconds);
+  return {seconds[seconds.size() / 4], seconds[seconds.size() / 2], seconds[seconds.size() * 3 / 4]};
+}
+
+RunReply Executor::time_copy() {
+  if (device_.start_timer == nullptr) return {};
+  mappings_.start_case();
+  std::byte* const one = mappings_.whole(0, timed_copy_bytes);
+  std::byte* const other = mappings_.whole(1, timed_copy_bytes);
+
+  // Pages that were never written are all one page of zeros.
+  device_.copy(one, other, timed_copy_bytes);
+  return {.seconds = time([&] { device_.copy(other, one, timed_copy_bytes); })};
+}
+
+RunReply Executor::run(const gc_algorithm& algorithm, const gc_plan& plan, const Request& request, const gc_problem& packed) {
+  using State = RunReply::State;
+  RunReply reply;
+  const auto replying = [&](State state, std::string_view message) {
+    reply.state = state;
+    reply.message = message;
+    return reply;
+  };
+  place(plan, request, packed);
+  call_.context = algorithm.context;
+  reserve_staging();
+  for_each_image([&](std::size_t i, std::byte* before, std::byte*) { buffers_[i].draw(before, contents_[i]); });
+
+  const char* const returned = launch(algorithm, plan, request.placement.launch);
+  const std::string error = returned != nullptr ? returned : "";
+  for_each_image([&](std::size_t i, std::byte*, std::byte* after) { buffers_[i].download(after); });
+  const char* const fault = device_.synchronize();
+  if (error.starts_with(GC_UNSUPPORTED) && fault == nullptr) return replying(State::unsupported, error.substr(std::string_view(GC_UNSUPPORTED).size()));
+  if (fault != nullptr) return replying(State::crash, std::string("the device reported: ") + fault + (error.empty() ? "" : "; the backend reported: ") + error);
+  if (returned != nullptr) return replying(State::error, error);
+
+  for_each_image([&](std::size_t i, const std::byte* before, std::byte* after) {
+    const std::string stray = buffers_[i].inspect(before, after, results_[i]);
+    if (!stray.empty() && reply.state == State::done) replying(State::stray_write, stray);
+  });
+  if (request.kind == Request::Kind::time && device_.start_timer != nullptr) reply.seconds = time([&] { algorithm.run(&problem_, &call_); });
+  return reply;
+}
+
+}  // namespace gemmcheck

@@ -1,0 +1,131 @@
+#include "harness/worker/guarded_buffer.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace gemmcheck {
+namespace {
+
+// Checked on each side of each run, where there is memory.
+constexpr Index slack = 512;
+
+// Of a workspace, only the two ends are poisoned and checked.
+constexpr Index workspace_end = 2048;
+
+Tensor watched_part(const Tensor& described, GuardedBuffer::Role role) {
+  const Index bytes = described.layout.cols;
+  if (role != GuardedBuffer::Role::workspace || bytes < 2 * (workspace_end + slack)) return described;
+  return {Dtype::u8, {.batch = 1, .rows = 2, .cols = workspace_end, .row_stride = bytes - workspace_end}};
+}
+
+// Padding that leaks into a sum spoils it, and is told apart from an output that was never written.
+Code padding_code(Dtype dtype) { return encode(dtype, is_integer(dtype) ? largest(dtype) - 6 : not_a_number); }
+
+void fill_bytes(std::byte* start, Index bytes, Dtype dtype, Code code) {
+  if (is_nibble(dtype)) {
+    std::memset(start, static_cast<int>(code * 0x11), bytes);
+  } else {
+    fill_codes({dtype, {.batch = 1, .rows = 1, .cols = bytes / bytes_for(dtype, 1)}, start}, code);
+  }
+}
+
+}  // namespace
+
+GuardedBuffer::GuardedBuffer(const Tensor& described, const Options& options, const gc_device& device, Mappings& mappings)
+    : described_(watched_part(described, options.role)),
+      options_(options),
+      device_(&device),
+      footprint_(described_, options.role == Role::workspace ? 2 * slack : shortest_unmapped_gap),
+      pitch_(round_up(footprint_.run_bytes, 64) + 2 * slack) {
+  // Element [0, 0, 0] lies `phase` bytes past a multiple of `alignment`.
+  const Index phase = bytes_for(described.dtype, options.offset);
+  const Index alignment = std::max({options.alignment, bytes_for(described.dtype, 1), phase > 0 ? Index{256} : Index{1}});
+  const Index size = round_up(footprint_.span + alignment + slack, static_cast<Index>(device.granularity));
+  const auto modulo = [alignment](Index value) { return (value % alignment + alignment) % alignment; };
+  const Index wanted = phase + footprint_.lowest;
+  const Index latest = size - footprint_.span;
+  const Index start = options.guard == GuardSide::start ? modulo(wanted) : latest - modulo(latest - wanted);
+  mapped_ = {-start, size - start};
+
+  if (footprint_.run_starts.size() == 1 || options.role == Role::workspace) {
+    lowest_ = mappings.whole(options.user, size) + start;
+    return;
+  }
+  std::vector<ByteRange> ranges;
+  ranges.reserve(footprint_.run_starts.size());
+  for (const Index run_start : footprint_.run_starts) ranges.push_back({start + reach_of(run_start).begin, start + reach_of(run_start).end});
+  lowest_ = mappings.sparse(size, ranges) + start;
+}
+
+ByteRange GuardedBuffer::reach_of(Index run_start) const {
+  return {std::max(run_start - slack, mapped_.begin), std::min(run_start + footprint_.run_bytes + slack, mapped_.end)};
+}
+
+Tensor GuardedBuffer::in_image(std::byte* image) const { return footprint_.compacted(image + slack, pitch_); }
+
+void GuardedBuffer::draw(std::byte* image, const Tensor& contents) const {
+  const Dtype dtype = described_.dtype;
+  const Layout& layout = described_.layout;
+  const bool has_gaps = footprint_.run_starts.size() > 1 || is_nibble(dtype) ||
+                        footprint_.run_bytes != bytes_for(dtype, stored_matrices(layout) * layout.rows * layout.cols);
+  if (has_gaps) {
+    fill_bytes(image, image_bytes(), dtype, padding_code(dtype));
+  } else {
+    fill_bytes(image, slack, dtype, padding_code(dtype));
+    fill_bytes(image + slack + footprint_.run_bytes, pitch_ - slack - footprint_.run_bytes, dtype, padding_code(dtype));
+  }
+
+  // Hardware reads the padding of tiled scales, and wants zeros there.
+  if (layout.tiling != Tiling::none) std::memset(image + slack, 0, footprint_.run_bytes);
+  if (contents.present()) {
+    copy_codes(contents, in_image(image));
+  } else {
+    fill_codes(in_image(image), unwritten_code(dtype));
+  }
+}
+
+void GuardedBuffer::upload(const std::byte* image) const {
+  for (const Index run_start : footprint_.run_starts) {
+    const auto [begin, end] = reach_of(run_start);
+    device_->copy(lowest_ + begin, image + slack + (begin - run_start), end - begin);
+    image += pitch_;
+  }
+}
+
+void GuardedBuffer::download(std::byte* image) const {
+  for (const Index run_start : footprint_.run_starts) {
+    const auto [begin, end] = reach_of(run_start);
+    device_->copy(image + slack + (begin - run_start), lowest_ + begin, end - begin);
+    image += pitch_;
+  }
+}
+
+std::string GuardedBuffer::inspect(const std::byte* before, std::byte* after, const Tensor& result) const {
+  if (options_.role == Role::output) copy_codes(in_image(after), result);
+  if (options_.role != Role::input) copy_codes(in_image(const_cast<std::byte*>(before)), in_image(after));
+  for (const Index run_start : footprint_.run_starts) {
+    auto [begin, end] = reach_of(run_start);
+    if (options_.role == Role::workspace && footprint_.run_starts.size() > 1) {
+      (run_start == 0 ? end : begin) = run_start == 0 ? 0 : footprint_.span;
+    }
+    const Index in_image = slack + begin - run_start;
+    if (std::memcmp(before + in_image, after + in_image, end - begin) != 0) {
+      const Index at = begin + (std::mismatch(before + in_image, before + in_image + (end - begin), after + in_image).first - (before + in_image));
+      if (at < 0) return fmt::format("wrote {} bytes before the start of {}", -at, name());
+      if (at >= footprint_.span) return fmt::format("wrote past the end of {}, from {} bytes past it", name(), at - footprint_.span);
+      const Index element = (at + footprint_.lowest) * 8 / format_of(described_.dtype).storage_bits;
+      return fmt::format("{} {}, at offset {}", options_.role == Role::input ? "changed its input" : "wrote to the padding of", name(), element);
+    }
+    before += pitch_;
+    after += pitch_;
+  }
+  return "";
+}
+
+Index GuardedBuffer::distance_to(const void* address) const {
+  const auto at = static_cast<Index>(reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(lowest_));
+  return at < 0 ? at : std::max<Index>(0, at - footprint_.span + 1);
+}
+
+}  // namespace gemmcheck

@@ -1,0 +1,24 @@
+// The fuzz loop and its corpus.
+#pragma once
+
+#include "harness/session.h"
+
+namespace gemmcheck {
+
+struct FuzzOptions {
+  std::uint64_t seed = 0;
+  double seconds = infinity;
+  Index cases = INT64_MAX;  // In all shards together.
+  std::optional<CasePattern> pins;
+
+  // Holds one suite file for each failure. They are run first. Several runs may share it.
+  std::filesystem::path corpus;
+};
+
+// Returns how many new cases it ran.
+Index fuzz(Session& session, Reports& reports, const FuzzOptions& options);
+
+// Such as 90, 90s, 20m, 8h or 1.5d.
+double parse_duration(std::string_view text);
+
+}  // namespace gemmcheck

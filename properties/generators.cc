@@ -1,0 +1,68 @@
+#include "properties/generators.h"
+
+#include "harness/property.h"
+#include "properties/variations.h"
+
+namespace gemmcheck {
+namespace {
+
+CaseLine with(CaseLine line, std::span<const Variation> variations) {
+  for (const Variation& variation : variations) {
+    for (const auto& [key, value] : variation) {
+      if (find_key(line.op(), key) != nullptr) line.set(key, value);
+    }
+  }
+  return line;
+}
+
+bool is_registered(const Variation& variation) {
+  return variation[0].first != "property" || std::ranges::count(registered_properties(), variation[0].second, &Property::name) > 0;
+}
+
+}  // namespace
+
+CaseGenerator::CaseGenerator(Checker& checker, std::optional<CasePattern> pins) : pins_(std::move(pins)), support_(checker, pins_) {}
+
+rc::Gen<CaseLine> CaseGenerator::cases() const {
+  return [this](const rc::Random& random, int /*size*/) { return rc::shrinkable::just(generate(random)); };
+}
+
+CaseLine CaseGenerator::at(std::uint64_t seed, Index number) const { return generate(rc::Random({seed, static_cast<std::uint64_t>(number), 0, 0})); }
+
+CaseLine CaseGenerator::generate(rc::Random random) const {
+  Dice dice(random);
+  CaseLine fallback;
+  for (int attempt = 0; attempt < 200; ++attempt) {
+    const std::vector<Base*>& family = support_.families()[dice.below(std::ssize(support_.families()))];
+    Base& base = *family[dice.below(std::ssize(family))];
+    const std::vector<Index>& multiples = support_.multiples_of(base);
+    CaseLine line = fallback = base.line;
+    choose_sizes(dice, multiples, support_.backend(), line);
+    if (line.op() != GC_FILL) line.set("seed", dice.below(1000000));
+    if (pins_) pins_->apply(line, [&](Index count) { return dice.below(count); });
+
+    std::vector<Variation> variations = choose_variations(dice, line, multiples, support_.backend());
+    std::erase_if(variations, [&](const Variation& variation) {
+      const auto is_fixed = [&](const auto& word) { return (pins_ && pins_->names(word.first)) || std::ranges::count(support_.backend().recompiles, word.first) > 0; };
+      return !is_registered(variation) || std::ranges::any_of(variation, is_fixed);
+    });
+    if (CaseLine varied = with(line, variations); support_.takes(varied, base.algorithm)) return varied;
+
+    // Keeps each variation that the backend takes. Groups that come first may be what makes the sizes legal.
+    bool is_taken = support_.takes(line, base.algorithm);
+    if (!is_taken && !line.find("groups")) continue;
+    for (const Variation& variation : variations) {
+      CaseLine varied = with(line, {&variation, 1});
+      if (!support_.takes(varied, base.algorithm)) continue;
+      line = std::move(varied);
+      is_taken = true;
+    }
+    if (is_taken) return line;
+  }
+
+  // The pins allow nothing that the backend takes, which the result will say.
+  if (pins_) pins_->apply(fallback, [&](Index count) { return dice.below(count); });
+  return fallback;
+}
+
+}  // namespace gemmcheck

@@ -1,0 +1,34 @@
+// RapidCheck generators of cases that a backend takes.
+#pragma once
+
+#include <rapidcheck.h>
+
+#include "properties/support.h"
+
+namespace gemmcheck {
+
+class CaseGenerator {
+ public:
+  // `pins` is a partial case. The keys that it names take only its values.
+  explicit CaseGenerator(Checker& checker, std::optional<CasePattern> pins = std::nullopt);
+
+  // Whether the backend takes any case at all.
+  [[nodiscard]] bool has_cases() const { return !support_.families().empty(); }
+
+  // Favours tile edges and skinny, deep and very long shapes. It does not shrink: see shrink(). Valid while this lives.
+  [[nodiscard]] rc::Gen<CaseLine> cases() const;
+
+  // Case `number` of the endless list that `seed` stands for.
+  [[nodiscard]] CaseLine at(std::uint64_t seed, Index number) const;
+
+ private:
+  [[nodiscard]] CaseLine generate(rc::Random random) const;
+
+  std::optional<CasePattern> pins_;
+  Support support_;
+};
+
+// For RapidCheck's messages.
+inline void showValue(const CaseLine& line, std::ostream& stream) { stream << line.text(); }  // NOLINT(readability-identifier-naming)
+
+}  // namespace gemmcheck

@@ -1,0 +1,30 @@
+// The noise bound: how far one output can plausibly drift, learned by replaying its own terms.
+#pragma once
+
+#include <vector>
+
+#include "reference/arithmetic.h"
+
+namespace gemmcheck {
+
+// Everything that is summed for one output. All of it is finite.
+struct ElementTerms {
+  Dtype a_dtype = Dtype::f32;
+  Dtype b_dtype = Dtype::f32;
+  Dtype d_dtype = Dtype::f32;
+  std::vector<double> a;
+  std::vector<double> b;
+  std::vector<double> a_scale;
+  std::vector<double> b_scale;
+  double alpha = 1;
+  double c = 0;  // Times beta.
+  double bias = 0;
+};
+
+// The bound is this many drifts plus this many roundoffs of the largest term or partial sum.
+inline constexpr double noise_drifts = 8;
+inline constexpr double noise_roundoffs = 32;
+
+double noise_bound(const Arithmetic& arithmetic, const ElementTerms& terms);
+
+}  // namespace gemmcheck
