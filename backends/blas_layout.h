@@ -1,4 +1,5 @@
-// Problems in the terms of the BLAS: column-major matrices with leading dimensions, and vectors with increments.
+// Problems in the terms of the BLAS: column-major matrices with leading dimensions, and vectors with
+// increments.
 #pragma once
 
 #include <algorithm>
@@ -21,11 +22,14 @@ inline std::optional<BlasMatrix> as_blas_matrix(const gc_tensor& tensor) {
   const Index rows = std::max<Index>(tensor.rows, 1);
   const Index cols = std::max<Index>(tensor.cols, 1);
   const auto matrix = [&](bool transposed, Index leading) {
-    return leading <= INT_MAX ? std::optional(BlasMatrix{tensor.data, transposed, leading, tensor.batch_stride}) : std::nullopt;
+    return leading <= INT_MAX
+               ? std::optional(BlasMatrix{tensor.data, transposed, leading, tensor.batch_stride})
+               : std::nullopt;
   };
   if (tensor.row_stride == 1 && tensor.col_stride >= rows) return matrix(false, tensor.col_stride);
   if (tensor.col_stride == 1 && tensor.row_stride >= cols) return matrix(true, tensor.row_stride);
-  if (rows == 1 && (cols == 1 || tensor.col_stride >= 1)) return matrix(false, cols == 1 ? 1 : tensor.col_stride);
+  if (rows == 1 && (cols == 1 || tensor.col_stride >= 1))
+    return matrix(false, cols == 1 ? 1 : tensor.col_stride);
   if (cols == 1 && tensor.row_stride >= 1) return matrix(true, tensor.row_stride);
   return std::nullopt;
 }
@@ -62,7 +66,8 @@ inline std::optional<BlasGemm> as_blas_gemm(const gc_problem& given) {
   const auto a = as_blas_matrix(problem.a);
   const auto b = as_blas_matrix(transpose_of(problem.b));
   if (!a || !b) return std::nullopt;
-  return BlasGemm{problem, given_d->transposed, *a, *b, {given_d->data, false, given_d->leading, given_d->batch_stride}};
+  return BlasGemm{
+      problem, given_d->transposed, *a, *b, {given_d->data, false, given_d->leading, given_d->batch_stride}};
 }
 
 // A negative increment walks backwards from the far end, with the pointer at the lowest address.
@@ -84,14 +89,18 @@ struct BlasGemv {
 inline std::optional<BlasGemv> as_blas_gemv(const gc_problem& given) {
   const gc_problem problem = given.n == 1 ? given : with_operands_swapped(given);
   const auto vector = [](const gc_tensor& tensor, Index count, Index increment) {
-    const Index lowest = tensor.data == nullptr ? 0 : std::min<Index>(0, std::max<Index>(count - 1, 0) * increment);
-    return BlasVector{static_cast<std::byte*>(tensor.data) + lowest * bytes_for(dtype_of(tensor), 1), increment, tensor.batch_stride};
+    const Index lowest =
+        tensor.data == nullptr ? 0 : std::min<Index>(0, std::max<Index>(count - 1, 0) * increment);
+    return BlasVector{static_cast<std::byte*>(tensor.data) + lowest * bytes_for(dtype_of(tensor), 1),
+                      increment, tensor.batch_stride};
   };
   const auto a = as_blas_matrix(problem.a);
-  const bool increments_fit = std::max(std::abs(problem.b.col_stride), std::abs(problem.d.row_stride)) <= INT_MAX;
+  const bool increments_fit =
+      std::max(std::abs(problem.b.col_stride), std::abs(problem.d.row_stride)) <= INT_MAX;
   if (!a || !increments_fit || !fits_blas_integers(problem)) return std::nullopt;
   return BlasGemv{a->transposed ? problem.k : problem.m, a->transposed ? problem.m : problem.k, *a,
-                  vector(problem.b, problem.k, problem.b.col_stride), vector(problem.d, problem.m, problem.d.row_stride)};
+                  vector(problem.b, problem.k, problem.b.col_stride),
+                  vector(problem.d, problem.m, problem.d.row_stride)};
 }
 
 inline const char* gemm_layout_refusal(const gc_problem& problem) {
@@ -106,7 +115,8 @@ inline const char* gemv_layout_refusal(const gc_problem& problem) {
 
 // The problem of one matrix of a batch.
 inline gc_problem batch_item(gc_problem problem, Index index) {
-  for (gc_tensor* tensor : {&problem.a, &problem.b, &problem.c, &problem.d}) *tensor = matrix_of(*tensor, index);
+  for (gc_tensor* tensor : {&problem.a, &problem.b, &problem.c, &problem.d})
+    *tensor = matrix_of(*tensor, index);
   problem.batch = 1;
   return problem;
 }

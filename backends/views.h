@@ -15,16 +15,26 @@ inline Dtype dtype_of(const gc_tensor& tensor) { return static_cast<Dtype>(tenso
 
 inline Tensor view_of(const gc_tensor& tensor) {
   return {dtype_of(tensor),
-          {tensor.batch, tensor.rows, tensor.cols, tensor.batch_stride, tensor.row_stride, tensor.col_stride, static_cast<Tiling>(tensor.tiling)},
+          {tensor.batch, tensor.rows, tensor.cols, tensor.batch_stride, tensor.row_stride, tensor.col_stride,
+           static_cast<Tiling>(tensor.tiling)},
           static_cast<std::byte*>(tensor.data)};
 }
 
-inline Scale view_of(const gc_scale& scale) { return {view_of(scale.factors), scale.block_rows, scale.block_cols}; }
+inline Scale view_of(const gc_scale& scale) {
+  return {view_of(scale.factors), scale.block_rows, scale.block_cols};
+}
 
 inline gc_tensor description_of(const Tensor& tensor) {
   const Layout& layout = tensor.layout;
-  return {tensor.data, static_cast<gc_dtype>(tensor.dtype), static_cast<gc_tiling>(layout.tiling), layout.batch, layout.rows, layout.cols,
-          layout.batch_stride, layout.row_stride, layout.col_stride};
+  return {tensor.data,
+          static_cast<gc_dtype>(tensor.dtype),
+          static_cast<gc_tiling>(layout.tiling),
+          layout.batch,
+          layout.rows,
+          layout.cols,
+          layout.batch_stride,
+          layout.row_stride,
+          layout.col_stride};
 }
 
 inline Cast cast_of(const gc_problem& problem) {
@@ -33,15 +43,20 @@ inline Cast cast_of(const gc_problem& problem) {
 
 // Matrix `index` of a batch, alone. Not for 4-bit elements.
 inline gc_tensor matrix_of(gc_tensor tensor, Index index) {
-  if (tensor.data != nullptr) tensor.data = static_cast<std::byte*>(tensor.data) + index * tensor.batch_stride * bytes_for(dtype_of(tensor), 1);
+  if (tensor.data != nullptr)
+    tensor.data =
+        static_cast<std::byte*>(tensor.data) + index * tensor.batch_stride * bytes_for(dtype_of(tensor), 1);
   tensor.batch = 1;
   return tensor;
 }
 
-inline gc_tensor transpose_of(const gc_tensor& tensor) { return description_of(view_of(tensor).transposed()); }
+inline gc_tensor transpose_of(const gc_tensor& tensor) {
+  return description_of(view_of(tensor).transposed());
+}
 
 // Fills in a backend, and returns what gemmcheck_backend() should.
-inline const char* offer(gc_backend* backend, const char* version, const char* device, std::span<const gc_algorithm> algorithms) {
+inline const char* offer(gc_backend* backend, const char* version, const char* device,
+                         std::span<const gc_algorithm> algorithms) {
   backend->version = version;
   backend->device = device;
   backend->algorithms = algorithms.data();

@@ -19,7 +19,8 @@ std::vector<std::string> case_lines(const Arguments& arguments) {
 
 std::string partial_case(const Arguments& arguments) {
   const std::vector<std::string> lines = case_lines(arguments);
-  if (lines.size() > 1) throw InputError(fmt::format("this command takes one case, and {} starts another", quote(lines[1])));
+  if (lines.size() > 1)
+    throw InputError(fmt::format("this command takes one case, and {} starts another", quote(lines[1])));
   return lines.empty() ? "" : lines[0];
 }
 

@@ -12,10 +12,14 @@ namespace gemmcheck::cli {
 namespace {
 
 SessionOptions session_options(const Arguments& arguments) {
-  SessionOptions options{.check = arguments.check, .fail_fast = arguments.fail_fast, .require_all = arguments.require_all,
-                         .shrink_seconds = arguments.shrink_seconds, .dump_folder = arguments.dump_folder};
+  SessionOptions options{.check = arguments.check,
+                         .fail_fast = arguments.fail_fast,
+                         .require_all = arguments.require_all,
+                         .shrink_seconds = arguments.shrink_seconds,
+                         .dump_folder = arguments.dump_folder};
   options.check.criterion = criterion_of(arguments);
-  if (options.check.criterion == Criterion::equal && options.dump_folder.empty()) options.dump_folder = "gemmcheck-mismatches";
+  if (options.check.criterion == Criterion::equal && options.dump_folder.empty())
+    options.dump_folder = "gemmcheck-mismatches";
   try {
     const std::vector<std::string_view> parts = split(arguments.shard, '/');
     if (parts.size() != 2) throw InputError(quote(arguments.shard) + " has no single slash");
@@ -58,7 +62,9 @@ int run_check(const Arguments& arguments) {
 
 int run_fuzz(const Arguments& arguments) {
   if (arguments.time.empty() && !arguments.case_count) throw InputError("fuzz needs --time or --cases");
-  FuzzOptions options{.seed = arguments.seed.value_or(std::random_device()()), .cases = arguments.case_count.value_or(INT64_MAX), .corpus = arguments.corpus};
+  FuzzOptions options{.seed = arguments.seed.value_or(std::random_device()()),
+                      .cases = arguments.case_count.value_or(INT64_MAX),
+                      .corpus = arguments.corpus};
   if (!arguments.time.empty()) options.seconds = parse_duration(arguments.time);
   if (!arguments.cases.empty()) options.pins.emplace(partial_case(arguments), GC_GEMM);
   Reports reports;
@@ -69,8 +75,11 @@ int run_fuzz(const Arguments& arguments) {
   const Clock::time_point start = Clock::now();
   const Index count = fuzz(session, reports, options);
   const ExitStatus status = reports.finish();
-  fmt::print("{} new cases from seed {}, {:.0f} a second{}\n", count, options.seed, static_cast<double>(count) / seconds_since(start),
-             status == something_failed && !options.corpus.empty() ? "; the failures are kept in " + arguments.corpus : "");
+  fmt::print("{} new cases from seed {}, {:.0f} a second{}\n", count, options.seed,
+             static_cast<double>(count) / seconds_since(start),
+             status == something_failed && !options.corpus.empty()
+                 ? "; the failures are kept in " + arguments.corpus
+                 : "");
   return status;
 }
 

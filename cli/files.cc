@@ -9,20 +9,23 @@ namespace {
 
 void golden_from_file(const Arguments& arguments, const GoldenOptions& options) {
   if (!arguments.suites.empty()) throw InputError("--from takes one case, not a suite");
-  if (std::filesystem::exists(arguments.out) && std::filesystem::exists(arguments.from) && std::filesystem::equivalent(arguments.out, arguments.from)) {
+  if (std::filesystem::exists(arguments.out) && std::filesystem::exists(arguments.from) &&
+      std::filesystem::equivalent(arguments.out, arguments.from)) {
     throw InputError("--out names the file that --from reads, whose other tensors would be lost");
   }
   const TensorFile file = open_checked(arguments.from);
   const DumpOptions dump{partial_case(arguments), arguments.verify.dump.mapping, true};
   const Reading reading = readings_of(file, dump)[0];
-  write_golden(arguments.out, {reading.given, [&](const gc_problem& packed) { load(reading, dump, packed); }}, options, reading.c_is_initial);
+  write_golden(arguments.out, {reading.given, [&](const gc_problem& packed) { load(reading, dump, packed); }},
+               options, reading.c_is_initial);
   fmt::print("{}  {}\n", arguments.out, reading.given.line.text());
 }
 
 void print_changes(std::string_view heading, const std::vector<const Result*>& results) {
   constexpr std::size_t most = 20;
   fmt::print("{}: {}\n", heading, results.size());
-  for (const Result* result : std::span(results).first(std::min(most, results.size()))) fmt::print("  [{}] {}\n", result->algorithm, result->line);
+  for (const Result* result : std::span(results).first(std::min(most, results.size())))
+    fmt::print("  [{}] {}\n", result->algorithm, result->line);
   if (results.size() > most) fmt::print("  and {} more\n", results.size() - most);
 }
 
@@ -40,12 +43,15 @@ int run_golden(const Arguments& arguments) {
     return all_passed;
   }
   if (!arguments.verify.dump.mapping.empty()) throw InputError("--map goes with --from");
-  if (arguments.suites.empty() && arguments.cases.empty()) throw InputError("golden needs a case, --suite or --from");
+  if (arguments.suites.empty() && arguments.cases.empty())
+    throw InputError("golden needs a case, --suite or --from");
   const CaseList cases = case_list(arguments);
   make_folder(arguments.out);
   for (Index i = 0; i < cases.size(); ++i) {
     const Job job = cases.at(i);
-    const std::filesystem::path path = std::filesystem::path(arguments.out) / (job.inputs ? job.file.filename().string() : file_stem(job.given.line.text()) + ".safetensors");
+    const std::filesystem::path path =
+        std::filesystem::path(arguments.out) /
+        (job.inputs ? job.file.filename().string() : file_stem(job.given.line.text()) + ".safetensors");
     write_golden(path, job, options);
     fmt::print("{}\n", path.string());
   }

@@ -14,7 +14,8 @@ std::vector<std::string> backend_row(const std::string& name) {
   const BackendInfo& info = process.info();
   std::vector<std::string_view> algorithms;
   for (const AlgorithmInfo& algorithm : info.algorithms) algorithms.emplace_back(algorithm.name);
-  return {"  " + name, fmt::to_string(fmt::join(algorithms, ", ")), info.missing_device.empty() ? info.device : info.missing_device};
+  return {"  " + name, fmt::to_string(fmt::join(algorithms, ", ")),
+          info.missing_device.empty() ? info.device : info.missing_device};
 }
 
 Rows tolerance_rows() {
@@ -25,7 +26,8 @@ Rows tolerance_rows() {
     rows.push_back({fmt::format("  {}", name_of(dtype)), std::string(default_arithmetic(dtype, dtype))});
     for (const Index depth : {128, 4096}) {
       double growth = 0;
-      for (const Arithmetic& arithmetic : parse_arithmetics("", dtype, dtype)) growth = std::max(growth, error_growth(arithmetic, depth, depth, 0));
+      for (const Arithmetic& arithmetic : parse_arithmetics("", dtype, dtype))
+        growth = std::max(growth, error_growth(arithmetic, depth, depth, 0));
       rows.back().push_back(is_integer(dtype) ? "0" : fmt::format("{:.1e}", growth));
     }
   }
@@ -44,18 +46,28 @@ int run_list(const Arguments& arguments) {
     for (Index i = 0; i < cases.size(); ++i) fmt::print("{}\n", cases.at(i).given.line.text());
     return all_passed;
   }
-  fmt::print("Backends, with their algorithms and device\n{}", format_table({backend_row("cpu"), backend_row("cublas"), backend_row("cuda"),
-      {"  cblas:LIBRARY", "gemm, gemv", "host"}, {"  faulty:NAME", "planted faults, which `list --backend faulty` names"},
-      {"  PATH.so", "a module of your own"}, {"  py:FILE:NAME", "a Python function of your own"}}, "<<<"));
+  fmt::print("Backends, with their algorithms and device\n{}",
+             format_table({backend_row("cpu"),
+                           backend_row("cublas"),
+                           backend_row("cuda"),
+                           {"  cblas:LIBRARY", "gemm, gemv", "host"},
+                           {"  faulty:NAME", "planted faults, which `list --backend faulty` names"},
+                           {"  PATH.so", "a module of your own"},
+                           {"  py:FILE:NAME", "a Python function of your own"}},
+                          "<<<"));
 
   Rows suites;
-  for (const BuiltInSuite& suite : built_in_suites()) suites.push_back({fmt::format("  {}", suite.name), std::string(suite.summary())});
+  for (const BuiltInSuite& suite : built_in_suites())
+    suites.push_back({fmt::format("  {}", suite.name), std::string(suite.summary())});
   fmt::print("\nSuites, whose cases `list --suite NAME` prints\n{}", format_table(suites, "<<"));
 
   std::vector<std::string_view> properties;
   for (const Property& property : registered_properties()) properties.emplace_back(property.name);
   fmt::print("\nProperties\n  {}\n", fmt::join(properties, ", "));
-  fmt::print("\nDefault tolerances: the worst case, as a share of the sum of |a * b|. Most data gets a far sharper check.\n{}", format_table(tolerance_rows(), "<<>>"));
+  fmt::print(
+      "\nDefault tolerances: the worst case, as a share of the sum of |a * b|. Most data gets a far sharper "
+      "check.\n{}",
+      format_table(tolerance_rows(), "<<>>"));
   fmt::print("\nThe reference runs on {}.\n", instruction_sets().front());
   return all_passed;
 }

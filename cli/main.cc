@@ -15,8 +15,10 @@ class CommandLine {
   CommandLine() {
     app_.require_subcommand(0, 1);
     app_.set_version_flag("--version", GEMMCHECK_VERSION);
-    app_.footer("A case is one line, such as: gemm m=256 n=384 k=512 a=e4m3 d=bf16 a.scale=1x128 b.scale=128x128\n"
-                "Exit status: 0 all passed, 1 something failed, 2 bad usage or input, 3 nothing was tested, 4 the machine failed");
+    app_.footer(
+        "A case is one line, such as: gemm m=256 n=384 k=512 a=e4m3 d=bf16 a.scale=1x128 b.scale=128x128\n"
+        "Exit status: 0 all passed, 1 something failed, 2 bad usage or input, 3 nothing was tested, 4 the "
+        "machine failed");
     add_testing_commands();
     add_file_commands();
     add_other_commands();
@@ -46,7 +48,8 @@ class CommandLine {
         if (option->nonpositional()) names.push_back(option->get_name());
       }
     }
-    refuse_unknown(app_.get_subcommands().empty() ? "command" : "option", word, std::vector<std::string_view>(names.begin(), names.end()));
+    refuse_unknown(app_.get_subcommands().empty() ? "command" : "option", word,
+                   std::vector<std::string_view>(names.begin(), names.end()));
   }
 
   void command(const char* name, const char* description, int (*function)(const Arguments&)) {
@@ -56,25 +59,41 @@ class CommandLine {
 
   template <class Value>
   CLI::Option* option(const char* name, const char* type, Value& value, const char* description) {
-    return current_->add_option(name, value, description)->type_name(type)->allow_extra_args(name[0] != '-' && CLI::detail::is_mutable_container<Value>::value);
+    return current_->add_option(name, value, description)
+        ->type_name(type)
+        ->allow_extra_args(name[0] != '-' && CLI::detail::is_mutable_container<Value>::value);
   }
 
-  void flag(const char* name, bool& value, const char* description) { current_->add_flag(name, value, description); }
+  void flag(const char* name, bool& value, const char* description) {
+    current_->add_flag(name, value, description);
+  }
 
   CLI::Option* backend_options() {
     CheckOptions& check = arguments_.check;
-    CLI::Option* const backend = option("--backend", "B", check.backend, "cpu (the default), cublas, cuda, cblas:LIBRARY, faulty:NAME, a module's path, or py:FILE:NAME");
+    CLI::Option* const backend = option(
+        "--backend", "B", check.backend,
+        "cpu (the default), cublas, cuda, cblas:LIBRARY, faulty:NAME, a module's path, or py:FILE:NAME");
     option("--algo", "NAME", check.algorithm, "Only this algorithm");
-    option("--timeout", "SECONDS", check.timeout, "For one call. By default it grows with the case")->check(CLI::PositiveNumber);
-    option("--device", "N", arguments_.device, "Which GPU. By default the shard's number, modulo how many there are")->check(CLI::NonNegativeNumber);
+    option("--timeout", "SECONDS", check.timeout, "For one call. By default it grows with the case")
+        ->check(CLI::PositiveNumber);
+    option("--device", "N", arguments_.device,
+           "Which GPU. By default the shard's number, modulo how many there are")
+        ->check(CLI::NonNegativeNumber);
     return backend;
   }
 
-  void arithmetic_option() { option("--arith", "ARITH", arguments_.check.arithmetic, "The arithmetic to judge by, such as \"hopper promote=128\""); }
-  void criterion_option() { option("--criterion", "NAME", arguments_.criterion, "In place of the verdict: equal, allclose, ulp, relative or rmse"); }
+  void arithmetic_option() {
+    option("--arith", "ARITH", arguments_.check.arithmetic,
+           "The arithmetic to judge by, such as \"hopper promote=128\"");
+  }
+  void criterion_option() {
+    option("--criterion", "NAME", arguments_.criterion,
+           "In place of the verdict: equal, allclose, ulp, relative or rmse");
+  }
 
   void case_options() {
-    option("--suite", "NAME|FILE", arguments_.suites, "A built-in suite, a suite file, or a folder of suite and golden files");
+    option("--suite", "NAME|FILE", arguments_.suites,
+           "A built-in suite, a suite file, or a folder of suite and golden files");
     option("CASE", "", arguments_.cases, "Case lines. Lists and ranges multiply out");
   }
 
@@ -87,10 +106,13 @@ class CommandLine {
   void session_options() {
     arithmetic_option();
     option("--shard", "I/N", arguments_.shard, "Run every Nth case, starting with number I, from 0");
-    option("--known", "FILE", arguments_.known, "Partial case lines, each with its reason after a #, whose failures are counted apart");
+    option("--known", "FILE", arguments_.known,
+           "Partial case lines, each with its reason after a #, whose failures are counted apart");
     flag("--require-all", arguments_.require_all, "A case that no algorithm takes fails");
     flag("--fail-fast", arguments_.fail_fast, "Stop at the first failure");
-    option("--shrink", "SECONDS", arguments_.shrink_seconds, "The time for shrinking failures: 30, or 0 for none")->check(CLI::NonNegativeNumber);
+    option("--shrink", "SECONDS", arguments_.shrink_seconds,
+           "The time for shrinking failures: 30, or 0 for none")
+        ->check(CLI::NonNegativeNumber);
     option("--dump", "DIR", arguments_.dump_folder, "Write the tensors of wrong results here");
     report_options();
   }
@@ -99,7 +121,8 @@ class CommandLine {
     command("check", "Judge a backend on suites and cases; by default the conformance suite", run_check);
     backend_options();
     case_options();
-    option("--vs", "B2", arguments_.check.versus, "A second backend, which must pass too. A criterion then compares the two");
+    option("--vs", "B2", arguments_.check.versus,
+           "A second backend, which must pass too. A criterion then compares the two");
     criterion_option();
     session_options();
 
@@ -108,13 +131,17 @@ class CommandLine {
     option("--time", "DURATION", arguments_.time, "Such as 90s, 20m or 8h");
     option("--cases", "N", arguments_.case_count, "In all shards together")->check(CLI::NonNegativeNumber);
     option("--seed", "S", arguments_.seed, "By default a new one, which is printed");
-    option("--corpus", "DIR", arguments_.corpus, "Where failures are kept, and replayed from first: gemmcheck-corpus");
+    option("--corpus", "DIR", arguments_.corpus,
+           "Where failures are kept, and replayed from first: gemmcheck-corpus");
     option("CASE", "", arguments_.cases, "A partial case. The keys that it names keep to its values");
     session_options();
   }
 
   void add_file_commands() {
-    const auto map_option = [&] { option("--map", "PART=NAME", arguments_.verify.dump.mapping, "Which tensor is a, b, d and so on. NAME.T transposes it"); };
+    const auto map_option = [&] {
+      option("--map", "PART=NAME", arguments_.verify.dump.mapping,
+             "Which tensor is a, b, d and so on. NAME.T transposes it");
+    };
     GoldenOptions& golden = arguments_.golden;
     command("golden", "Write inputs, right outputs and acceptable intervals", run_golden);
     option("--out", "DIR|FILE", arguments_.out, "A folder, or with --from a file")->required();
@@ -126,15 +153,19 @@ class CommandLine {
     flag("--exact-only", golden.exact_only, "Leave out the intervals");
     flag("--npy", golden.npy, "Also write a folder of .npy files");
     flag("--hex", golden.hex, "Also write files for $readmemh");
-    option("--word-bits", "N", golden.word_bits, "Of the hex files. By default one element")->check(CLI::Range(8, 8192));
-    option("--scale-layout", "ORDER", golden.scale_order, "Of scales in hex: row, col, row4, swizzled or packed");
+    option("--word-bits", "N", golden.word_bits, "Of the hex files. By default one element")
+        ->check(CLI::Range(8, 8192));
+    option("--scale-layout", "ORDER", golden.scale_order,
+           "Of scales in hex: row, col, row4, swizzled or packed");
 
     command("verify", "Judge outputs that were computed elsewhere", run_verify);
-    option("FILE", "", arguments_.file, "Safetensors, a folder of .npy files, or hex beside its golden file")->required();
+    option("FILE", "", arguments_.file, "Safetensors, a folder of .npy files, or hex beside its golden file")
+        ->required();
     option("CASE", "", arguments_.cases, "A partial case, for what the tensors do not say");
     map_option();
     arithmetic_option();
-    flag("--bit-accurate", arguments_.verify.bit_accurate, "Demand every bit that the arithmetic's model gives");
+    flag("--bit-accurate", arguments_.verify.bit_accurate,
+         "Demand every bit that the arithmetic's model gives");
     option("--golden", "FILE", arguments_.verify.golden, "Take the inputs from this golden file");
     criterion_option();
     report_options();
@@ -157,7 +188,8 @@ class CommandLine {
 
     command("report", "Merge result files", run_report);
     option("RESULTS", "", arguments_.results, "Files that --json wrote, or folders of them")->required();
-    option("--baseline", "RESULTS", arguments_.baseline, "An earlier run: list what is new, fixed or newly unsupported");
+    option("--baseline", "RESULTS", arguments_.baseline,
+           "An earlier run: list what is new, fixed or newly unsupported");
     report_options();
   }
 

@@ -21,11 +21,13 @@ void print_timing(const Timing& timing) {
   const Result& result = timing.result;
   const std::string name = fmt::format("{} {}", result.run.backend, result.algorithm);
   if (timing.median > 0) {
-    fmt::print("  {:<22}{:>11.1f} us +-{:>4.1f}%{:>10.3g} TOP/s{:>9.0f} GB/s{:>5.0f}% of the ceiling{}\n", name, 1e6 * timing.median, 50 * timing.spread,
-               timing.operations_per_second / 1e12, timing.bytes_per_second / 1e9, 100 * timing.share_of_ceiling,
+    fmt::print("  {:<22}{:>11.1f} us +-{:>4.1f}%{:>10.3g} TOP/s{:>9.0f} GB/s{:>5.0f}% of the ceiling{}\n",
+               name, 1e6 * timing.median, 50 * timing.spread, timing.operations_per_second / 1e12,
+               timing.bytes_per_second / 1e9, 100 * timing.share_of_ceiling,
                result.looser_than_default ? " (looser: " + result.arithmetic + ")" : "");
   } else if (result.verdict.status != Status::unsupported) {
-    fmt::print("  {:<22}no time: {}\n{}", name, name_of(result.verdict.status), describe_failure(result, "    "));
+    fmt::print("  {:<22}no time: {}\n{}", name, name_of(result.verdict.status),
+               describe_failure(result, "    "));
   }
 }
 
@@ -51,11 +53,15 @@ int run_identify(const Arguments& arguments) {
 
 int run_bench(const Arguments& arguments) {
   CaseList cases = case_list(arguments);
-  if (arguments.suites.empty() && arguments.cases.empty()) cases.add_line("gemm m=1024 n=1024 k=1024 a=f32,f16,bf16,e4m3,i8");
+  if (arguments.suites.empty() && arguments.cases.empty())
+    cases.add_line("gemm m=1024 n=1024 k=1024 a=f32,f16,bf16,e4m3,i8");
   std::vector<CheckOptions> backends{arguments.check};
   backends[0].versus.clear();
   backends[0].device_index = arguments.device.value_or(0);
-  if (!arguments.check.versus.empty()) backends.push_back({.backend = arguments.check.versus, .timeout = arguments.check.timeout, .device_index = backends[0].device_index});
+  if (!arguments.check.versus.empty())
+    backends.push_back({.backend = arguments.check.versus,
+                        .timeout = arguments.check.timeout,
+                        .device_index = backends[0].device_index});
   Bench bench(backends);
   Reports reports;
   attach_files(arguments, reports);
@@ -71,20 +77,26 @@ int run_bench(const Arguments& arguments) {
         print_timing(timing);
         reports.add(timing.result);
       }
-      const auto is_refused = [](const Timing& timing) { return timing.result.verdict.status == Status::unsupported; };
-      if (!of_backend.empty() && std::ranges::all_of(of_backend, is_refused)) fmt::print("  {} does not take it\n", of_backend[0].result.run.backend);
+      const auto is_refused = [](const Timing& timing) {
+        return timing.result.verdict.status == Status::unsupported;
+      };
+      if (!of_backend.empty() && std::ranges::all_of(of_backend, is_refused))
+        fmt::print("  {} does not take it\n", of_backend[0].result.run.backend);
     }
     if (timings.size() == 2 && std::max(fastest(timings[0]), fastest(timings[1])) < infinity) {
-      fmt::print("  {} is {:.2f}x as fast\n", backends[0].backend, speedups.emplace_back(fastest(timings[1]) / fastest(timings[0])));
+      fmt::print("  {} is {:.2f}x as fast\n", backends[0].backend,
+                 speedups.emplace_back(fastest(timings[1]) / fastest(timings[0])));
     }
     std::fflush(stdout);
   }
-  for (const auto& [dtypes, rate] : bench.peak_rates()) fmt::print("ceiling for {}: {:.3g} TOP/s\n", dtypes, rate / 1e12);
+  for (const auto& [dtypes, rate] : bench.peak_rates())
+    fmt::print("ceiling for {}: {:.3g} TOP/s\n", dtypes, rate / 1e12);
   if (speedups.size() > 1) {
     double logarithms = 0;
     for (const double speedup : speedups) logarithms += std::log(speedup);
-    fmt::print("{} against {}: geometric mean {:.2f}x, least {:.2f}x\n", backends[0].backend, backends[1].backend,
-               std::exp(logarithms / static_cast<double>(speedups.size())), std::ranges::min(speedups));
+    fmt::print("{} against {}: geometric mean {:.2f}x, least {:.2f}x\n", backends[0].backend,
+               backends[1].backend, std::exp(logarithms / static_cast<double>(speedups.size())),
+               std::ranges::min(speedups));
   }
   fmt::print("{}\n", reports.summary().totals());
   return reports.finish();

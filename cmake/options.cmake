@@ -25,6 +25,9 @@ target_compile_options(gemmcheck_options INTERFACE
 # g++ 12 sees overlapping copies in correct uses of std::string.
 target_compile_options(gemmcheck_options INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
 
+if(GEMMCHECK_LIBFUZZER)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
 if(GEMMCHECK_SANITIZE)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined>
                       $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize-recover=all>)

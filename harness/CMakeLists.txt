@@ -16,3 +16,12 @@ add_executable(worker worker/main.cc)
 target_link_libraries(worker PRIVATE gemmcheck_harness)
 set_target_properties(worker PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${GEMMCHECK_MODULE_DIRECTORY})
 add_dependencies(modules worker)
+
+if(GEMMCHECK_LIBFUZZER)
+  add_executable(fuzz_readers tests/fuzz_readers.cc)
+  target_link_libraries(fuzz_readers PRIVATE gemmcheck_harness -fsanitize=fuzzer)
+else()
+  # So that it keeps compiling, and is linted.
+  add_library(fuzz_readers OBJECT tests/fuzz_readers.cc)
+  target_link_libraries(fuzz_readers PRIVATE gemmcheck_harness)
+endif()

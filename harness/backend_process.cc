@@ -23,7 +23,9 @@ constexpr std::array<std::string_view, 6> backend_names{"cpu", "cblas", "cublas"
 fs::path& module_directory_setting() {
   static fs::path directory = [] {
     const char* const given = std::getenv("GEMMCHECK_MODULES");
-    return given != nullptr ? fs::path(given) : fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "gemmcheck";
+    return given != nullptr
+               ? fs::path(given)
+               : fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib" / "gemmcheck";
   }();
   return directory;
 }
@@ -36,7 +38,8 @@ std::vector<std::string> command_for(const std::string& name, int device_index) 
   const std::string kind = lower_case(head);
   if (kind == "py") {
     const char* const python = std::getenv("GEMMCHECK_PYTHON");
-    return {python != nullptr ? python : "python3", "-m", "gemmcheck._worker", modules, std::to_string(device_index), argument};
+    return {python != nullptr ? python : "python3", "-m",    "gemmcheck._worker", modules,
+            std::to_string(device_index),           argument};
   }
   fs::path library = modules / "backends" / (kind + ".so");
   if (head.find('/') != std::string::npos || head.ends_with(".so")) {
@@ -63,7 +66,8 @@ std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   return pointers;
 }
 
-// Idle threads that spin in the worker would take cores from the judge. Settings of the user's come first and win.
+// Idle threads that spin in the worker would take cores from the judge. Settings of the user's come first and
+// win.
 std::vector<std::string> worker_environment() {
   std::vector<std::string> variables;
   for (char** each = environ; *each != nullptr; ++each) variables.emplace_back(*each);
@@ -105,7 +109,8 @@ void BackendProcess::start() {
   // What a kernel prints must not mix with results.
   posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
   std::vector<std::string> environment = worker_environment();
-  const int error = posix_spawnp(&process_, command_[0].c_str(), &actions, nullptr, pointers_to(command_).data(), pointers_to(environment).data());
+  const int error = posix_spawnp(&process_, command_[0].c_str(), &actions, nullptr,
+                                 pointers_to(command_).data(), pointers_to(environment).data());
   posix_spawn_file_actions_destroy(&actions);
   close(theirs);
   if (error != 0) {
@@ -118,10 +123,14 @@ void BackendProcess::start() {
   Greeting greeting;
   const Received received = receive_message(socket_, &greeting, sizeof greeting, after(startup_seconds));
   std::string problem = greeting.message.str();
-  if (received != Received::message) problem = received == Received::closed ? describe_death().reason + " while it was loading" : "it did not finish loading";
+  if (received != Received::message)
+    problem = received == Received::closed ? describe_death().reason + " while it was loading"
+                                           : "it did not finish loading";
   if (!problem.empty() || greeting.state != Greeting::State::ready) stop();
-  if (process_ == 0 && !is_first) throw MachineError(fmt::format("backend {} does not start again: {}", quote(info_.name), problem));
-  if (process_ == 0 && greeting.state != Greeting::State::no_device) throw InputError(fmt::format("backend {}: {}", quote(info_.name), problem));
+  if (process_ == 0 && !is_first)
+    throw MachineError(fmt::format("backend {} does not start again: {}", quote(info_.name), problem));
+  if (process_ == 0 && greeting.state != Greeting::State::no_device)
+    throw InputError(fmt::format("backend {}: {}", quote(info_.name), problem));
   if (!is_first) return;
 
   info_.version = greeting.version.str();
@@ -130,7 +139,8 @@ void BackendProcess::start() {
   info_.has_streams = greeting.has_streams;
   const std::string recompiles = greeting.recompiles.str();
   for (const std::string_view key : split_words(recompiles)) info_.recompiles.emplace_back(key);
-  for (std::size_t i = 0; i < greeting.algorithm_count; ++i) info_.algorithms.push_back({greeting.algorithms.at(i).str(), greeting.ops.at(i)});
+  for (std::size_t i = 0; i < greeting.algorithm_count; ++i)
+    info_.algorithms.push_back({greeting.algorithms.at(i).str(), greeting.ops.at(i)});
 }
 
 void BackendProcess::stop() {
@@ -151,15 +161,20 @@ Outcome BackendProcess::describe_death() {
   while (waitpid(process_, &status, WNOHANG) == 0 && Clock::now() < patience) usleep(200);
   if (Clock::now() < patience) process_ = 0;
   stop();
-  if (WIFSIGNALED(status)) return {Status::crash, fmt::format("it died of signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)))};
+  if (WIFSIGNALED(status))
+    return {Status::crash,
+            fmt::format("it died of signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)))};
   return {Status::crash, fmt::format("it exited with status {}", WEXITSTATUS(status))};
 }
 
-std::optional<Outcome> BackendProcess::exchange(const Request& request, void* reply, std::size_t capacity, double seconds) {
-  if (!info_.missing_device.empty()) throw NoDevice(fmt::format("backend {}: {}", quote(info_.name), info_.missing_device));
+std::optional<Outcome> BackendProcess::exchange(const Request& request, void* reply, std::size_t capacity,
+                                                double seconds) {
+  if (!info_.missing_device.empty())
+    throw NoDevice(fmt::format("backend {}: {}", quote(info_.name), info_.missing_device));
   if (process_ == 0) start();
   const bool sent = send_message(socket_, &request, sizeof request);
-  const Received received = sent ? receive_message(socket_, reply, capacity, after(seconds)) : Received::closed;
+  const Received received =
+      sent ? receive_message(socket_, reply, capacity, after(seconds)) : Received::closed;
   if (received == Received::message) return std::nullopt;
   if (received == Received::closed) return describe_death();
   stop();
@@ -168,7 +183,8 @@ std::optional<Outcome> BackendProcess::exchange(const Request& request, void* re
 
 std::optional<Outcome> BackendProcess::request_plans(const Case& given, double seconds) {
   if (planned_ == given.line) return std::nullopt;
-  auto failure = exchange({.problem = given.problem, .placement = given.placement}, plans_.data(), sizeof plans_, seconds);
+  auto failure = exchange({.problem = given.problem, .placement = given.placement}, plans_.data(),
+                          sizeof plans_, seconds);
   if (failure) failure->reason += " while it was planning";
   if (!failure) planned_ = given.line;
   return failure;
@@ -180,7 +196,8 @@ std::vector<Plan> BackendProcess::plan(const Case& given, double seconds) {
   plans.reserve(info_.algorithms.size());
   for (std::size_t i = 0; i < info_.algorithms.size(); ++i) {
     const PlanReply& reply = plans_[i];
-    plans.push_back(failed ? Plan{.accepted = info_.algorithms[i].op == given.problem.op} : Plan{reply.accepted, reply.text.str(), reply.promises, reply.spare_rows});
+    plans.push_back(failed ? Plan{.accepted = info_.algorithms[i].op == given.problem.op}
+                           : Plan{reply.accepted, reply.text.str(), reply.promises, reply.spare_rows});
   }
   return plans;
 }
@@ -194,7 +211,8 @@ gc_problem BackendProcess::stage(const Case& given) {
 
 double BackendProcess::copy_bandwidth() {
   RunReply reply;
-  const bool failed = exchange({.kind = Request::Kind::time_copy}, &reply, sizeof reply, startup_seconds).has_value();
+  const bool failed =
+      exchange({.kind = Request::Kind::time_copy}, &reply, sizeof reply, startup_seconds).has_value();
   return failed || reply.seconds[1] == 0 ? 0 : 2 * static_cast<double>(timed_copy_bytes) / reply.seconds[1];
 }
 
@@ -202,14 +220,17 @@ Outcome BackendProcess::run(const Case& given, std::size_t algorithm, double sec
   if (const auto failure = request_plans(given, seconds)) return *failure;
   if (!plans_[algorithm].accepted) return {Status::unsupported, plans_[algorithm].text.str()};
   RunReply reply;
-  const Request request{kind, algorithm, given.problem, given.placement, inputs_.capacity(), outputs_.capacity()};
+  const Request request{
+      kind, algorithm, given.problem, given.placement, inputs_.capacity(), outputs_.capacity()};
   if (const auto failure = exchange(request, &reply, sizeof reply, seconds)) return *failure;
   switch (reply.state) {
     case RunReply::State::done: return {.has_outputs = true, .seconds = reply.seconds};
     case RunReply::State::stray_write: return {Status::fail, reply.message.str(), true};
     case RunReply::State::unsupported: return {Status::unsupported, reply.message.str()};
     case RunReply::State::error: return {Status::fail, "the backend reported: " + reply.message.str()};
-    case RunReply::State::out_of_memory: stop(); return {Status::error, "the worker or its device is out of memory"};
+    case RunReply::State::out_of_memory:
+      stop();
+      return {Status::error, "the worker or its device is out of memory"};
     case RunReply::State::crash: break;
   }
   stop();

@@ -70,7 +70,8 @@ class BackendProcess {
   gc_problem stage(const Case& given);
 
   // On the staged inputs, with an algorithm that accepts the case.
-  Outcome run(const Case& given, std::size_t algorithm, double seconds, Request::Kind kind = Request::Kind::run);
+  Outcome run(const Case& given, std::size_t algorithm, double seconds,
+              Request::Kind kind = Request::Kind::run);
 
   // Bytes read and written in a second by a copy on the device. Zero if it has no timer.
   double copy_bandwidth();

@@ -10,7 +10,8 @@ double operations_of(const Case& given) {
   const gc_problem& problem = given.problem;
   if (problem.op != GC_GEMM) return 0;
   double along_groups = 0;
-  for (const Index size : CaseReader(given.line).integers("groups")) along_groups += static_cast<double>(size);
+  for (const Index size : CaseReader(given.line).integers("groups"))
+    along_groups += static_cast<double>(size);
   const auto m = static_cast<double>(problem.m);
   const auto k = static_cast<double>(problem.k);
   if (problem.grouping == GC_UNGROUPED) return 2 * static_cast<double>(problem.batch * problem.n) * m * k;
@@ -36,7 +37,8 @@ std::vector<Timing> Bench::time_algorithms(Checker& checker, const Case& given) 
   for (const std::size_t algorithm : checker.algorithms_for(given.problem.op)) {
     auto [result, seconds] = checker.time(algorithm, given);
     result.run = {backend.name, backend.version, backend.device};
-    if (is_failure(result.verdict.status)) result.reproducer = checker.command_for(result.algorithm, shell_word(result.line));
+    if (is_failure(result.verdict.status))
+      result.reproducer = checker.command_for(result.algorithm, shell_word(result.line));
     Timing& timing = timings.emplace_back(Timing{std::move(result)});
     if (timing.result.verdict.status != Status::pass || seconds[1] == 0) continue;
     timing.result.seconds = timing.median = seconds[1];

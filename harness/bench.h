@@ -19,7 +19,8 @@ struct Timing {
   double share_of_ceiling = 0;
 };
 
-// The ceilings are measured too: a large copy, and the fastest of the backends' algorithms on a large product.
+// The ceilings are measured too: a large copy, and the fastest of the backends' algorithms on a large
+// product.
 class Bench {
  public:
   explicit Bench(std::span<const CheckOptions> backends);
@@ -29,7 +30,9 @@ class Bench {
 
   [[nodiscard]] double copy_bandwidth() const { return copy_bandwidth_; }
   [[nodiscard]] const std::map<std::string, double>& peak_rates() const { return peak_rates_; }
-  [[nodiscard]] const BackendInfo& info(std::size_t backend) const { return checkers_[backend]->backend().info(); }
+  [[nodiscard]] const BackendInfo& info(std::size_t backend) const {
+    return checkers_[backend]->backend().info();
+  }
 
  private:
   std::vector<Timing> time_algorithms(Checker& checker, const Case& given);

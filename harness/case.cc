@@ -26,12 +26,13 @@ Dtype spell_out(CaseLine& line, std::string_view key, Dtype otherwise) {
 }
 
 DataSpec read_data(const CaseReader& words, Dtype dtype) {
-  DataSpec spec{.kind = words.choice("data", data_names, is_integer(dtype) ? DataKind::uniform : DataKind::normal),
-                .plant = words.choice<Plant>("plant", plant_names),
-                .mean = words.real("mean", 0),
-                .deviation = words.real("deviation", 1),
-                .bits = words.integer("bits", 13),
-                .start = words.real("start", 0)};
+  DataSpec spec{
+      .kind = words.choice("data", data_names, is_integer(dtype) ? DataKind::uniform : DataKind::normal),
+      .plant = words.choice<Plant>("plant", plant_names),
+      .mean = words.real("mean", 0),
+      .deviation = words.real("deviation", 1),
+      .bits = words.integer("bits", 13),
+      .start = words.real("start", 0)};
   if (words.find("value")) spec.value = words.real("value", 0);
   if (words.find("range")) spec.range = words.integer("range", 0);
   if (const std::vector<Index> steps = words.integers("steps"); !steps.empty()) {
@@ -45,22 +46,26 @@ DataSpec read_data(const CaseReader& words, Dtype dtype) {
 double read_scalar(const CaseReader& words, std::string_view name, double otherwise, bool wide = false) {
   const double given = words.real(name, otherwise);
   const double value = wide ? given : round_to(Dtype::f32, given);
-  if (!std::isfinite(value) || (value == 0 && given != 0)) throw InputError(fmt::format("{}={} is not a finite f32", name, given));
+  if (!std::isfinite(value) || (value == 0 && given != 0))
+    throw InputError(fmt::format("{}={} is not a finite f32", name, given));
   return value;
 }
 
 QuantizeRule read_rule(const CaseReader& words, const gc_scale& scale) {
   const Dtype dtype = scale.factors.batch > 0 ? dtype_of(scale.factors) : Dtype::f32;
-  QuantizeRule rule{.recipe = words.choice("recipe", recipe_names, default_recipe(dtype)), .power_of_two = words.integer("pow2", 0) != 0};
+  QuantizeRule rule{.recipe = words.choice("recipe", recipe_names, default_recipe(dtype)),
+                    .power_of_two = words.integer("pow2", 0) != 0};
   rule.epsilon = static_cast<float>(read_scalar(words, "epsilon", default_epsilon(rule.recipe)));
   rule.global_scale = static_cast<float>(read_scalar(words, "global_scale", 1));
-  require(rule.epsilon >= 0 && rule.global_scale > 0, "epsilon cannot be negative, and a global scale is positive");
+  require(rule.epsilon >= 0 && rule.global_scale > 0,
+          "epsilon cannot be negative, and a global scale is positive");
   return rule;
 }
 
 void read_cast(const CaseReader& words, Dtype output, gc_problem& problem) {
   problem.rounding = words.choice<gc_rounding>("round", rounding_names);
-  problem.overflow = words.choice("overflow", overflow_names, static_cast<gc_overflow>(usual_cast(output).overflow));
+  problem.overflow =
+      words.choice("overflow", overflow_names, static_cast<gc_overflow>(usual_cast(output).overflow));
 }
 
 // Sets the sizes and the table. Returns the batches of a, b and d.
@@ -68,7 +73,8 @@ std::array<Index, 3> read_groups(const CaseReader& words, Case& result) {
   gc_problem& problem = result.problem;
   const std::vector<Index> sizes = words.integers("groups");
   if (sizes.empty()) {
-    require(!words.find("groups.axis") && !words.find("groups.by") && !words.find("groups.align"), "groups.axis, groups.by and groups.align need groups=");
+    require(!words.find("groups.axis") && !words.find("groups.by") && !words.find("groups.align"),
+            "groups.axis, groups.by and groups.align need groups=");
     problem.m = words.required_integer("m");
     problem.k = words.required_integer("k");
     return {problem.batch, problem.batch, problem.batch};
@@ -76,7 +82,9 @@ std::array<Index, 3> read_groups(const CaseReader& words, Case& result) {
   require(problem.batch == 1, "groups= and batch= do not go together");
   problem.batch = std::ssize(sizes);
   const bool along_k = words.find("groups.axis") == "k";
-  problem.grouping = along_k ? GC_K_OFFSETS : static_cast<gc_grouping>(GC_M_OFFSETS + words.choice<int>("groups.by", group_table_names));
+  problem.grouping =
+      along_k ? GC_K_OFFSETS
+              : static_cast<gc_grouping>(GC_M_OFFSETS + words.choice<int>("groups.by", group_table_names));
   require(!along_k || !words.find("groups.by"), "groups of k are described by offsets");
   const Index align = words.integer("groups.align", 1);
   require(align == 1 || problem.grouping == GC_M_INDICES, "groups.align is for groups.by=indices");
@@ -86,40 +94,52 @@ std::array<Index, 3> read_groups(const CaseReader& words, Case& result) {
   const Index needed = problem.grouping == GC_M_COUNTS ? std::ranges::max(sizes) : starts.back();
   const Index length = words.integer(along_k ? "k" : "m", needed);
   if (length < needed || length > INT32_MAX) {
-    throw InputError(fmt::format("{}={} must be at least the {} that the groups take, and under 2^31", along_k ? "k" : "m", length, needed));
+    throw InputError(fmt::format("{}={} must be at least the {} that the groups take, and under 2^31",
+                                 along_k ? "k" : "m", length, needed));
   }
   problem.m = along_k ? words.required_integer("m") : length;
   problem.k = along_k ? length : words.required_integer("k");
 
   // The table of indices is as long as m, and is made with the other inputs.
-  for (const Index entry : problem.grouping == GC_M_OFFSETS || along_k ? starts : sizes) result.group_table.push_back(static_cast<std::int32_t>(entry));
+  for (const Index entry : problem.grouping == GC_M_OFFSETS || along_k ? starts : sizes)
+    result.group_table.push_back(static_cast<std::int32_t>(entry));
   const Index entries = problem.grouping == GC_M_INDICES ? problem.m : std::ssize(result.group_table);
   problem.groups = description_of({Dtype::i32, Layout::packed(Dtype::i32, 1, 1, entries)});
   if (along_k) return {1, 1, problem.batch};
-  return problem.grouping == GC_M_COUNTS ? std::array{problem.batch, problem.batch, problem.batch} : std::array{Index{1}, problem.batch, Index{1}};
+  return problem.grouping == GC_M_COUNTS ? std::array{problem.batch, problem.batch, problem.batch}
+                                         : std::array{Index{1}, problem.batch, Index{1}};
 }
 
 void check_gemm_types(const gc_problem& problem) {
   const Dtype d = dtype_of(problem.d);
-  for (const auto& [operand, scale, zero_point] : {std::tuple{problem.a, problem.a_scale, problem.a_zero_point}, {problem.b, problem.b_scale, problem.b_zero_point}}) {
+  for (const auto& [operand, scale, zero_point] :
+       {std::tuple{problem.a, problem.a_scale, problem.a_zero_point},
+        {problem.b, problem.b_scale, problem.b_zero_point}}) {
     const Dtype dtype = dtype_of(operand);
     const bool scaled = scale.factors.batch > 0;
     require(dtype != Dtype::i32 && dtype != Dtype::e8m0, "a and b cannot be i32 or e8m0");
-    require(!scaled || (problem.a.dtype != GC_F64 && problem.b.dtype != GC_F64), "an f64 product takes no scales");
-    require(zero_point == 0 || (is_integer(dtype) && round_to(dtype, zero_point) == zero_point), "a zero point is a value of its integer dtype");
+    require(!scaled || (problem.a.dtype != GC_F64 && problem.b.dtype != GC_F64),
+            "an f64 product takes no scales");
+    require(zero_point == 0 || (is_integer(dtype) && round_to(dtype, zero_point) == zero_point),
+            "a zero point is a value of its integer dtype");
     require(is_integer(dtype) || !is_integer(d), "an integer d needs integer a and b");
-    require(!scaled || d != Dtype::i32, "an i32 d holds the bare sum and takes no block scales; see a.global_scale");
-    require(!scaled || !is_integer(d) || scale.block_cols == GC_WHOLE_AXIS, "an 8-bit d takes scales by row or by tensor only");
+    require(!scaled || d != Dtype::i32,
+            "an i32 d holds the bare sum and takes no block scales; see a.global_scale");
+    require(!scaled || !is_integer(d) || scale.block_cols == GC_WHOLE_AXIS,
+            "an 8-bit d takes scales by row or by tensor only");
   }
   require(d != Dtype::e8m0, "d cannot be e8m0");
-  require(problem.d_zero_point == 0 || ((d == Dtype::i8 || d == Dtype::u8) && round_to(d, problem.d_zero_point) == problem.d_zero_point),
+  require(problem.d_zero_point == 0 || ((d == Dtype::i8 || d == Dtype::u8) &&
+                                        round_to(d, problem.d_zero_point) == problem.d_zero_point),
           "d.zero_point is a value of an i8 or u8 d");
   require(problem.d_scale != 0, "d_scale cannot be zero");
   require(d != Dtype::f64 || problem.overflow == GC_NONFINITE, "an f64 d does not saturate");
   if (d != Dtype::i32) return;
   const auto is_word = [](double value) { return round_to(Dtype::i32, value) == value; };
-  require(is_word(problem.alpha) && is_word(problem.beta) && problem.d_scale == 1, "an i32 d takes a whole alpha and beta, and no d_scale");
-  require(is_integer(dtype_of(problem.c)) && (problem.bias.batch == 0 || is_integer(dtype_of(problem.bias))), "an i32 d takes an integer c and bias");
+  require(is_word(problem.alpha) && is_word(problem.beta) && problem.d_scale == 1,
+          "an i32 d takes a whole alpha and beta, and no d_scale");
+  require(is_integer(dtype_of(problem.c)) && (problem.bias.batch == 0 || is_integer(dtype_of(problem.bias))),
+          "an i32 d takes an integer c and bias");
 }
 
 void read_gemm(Case& result) {
@@ -139,7 +159,9 @@ void read_gemm(Case& result) {
   problem.d = CaseReader(line, "d.").tensor(Slot::d, d, d_batch, problem.m, problem.n);
   problem.a_scale = a_words.scale(problem.a);
   problem.b_scale = b_words.scale(problem.b);
-  if (words.find("bias")) problem.bias = description_of({words.dtype("bias", d), Layout::packed(words.dtype("bias", d), 1, 1, problem.n)});
+  if (words.find("bias"))
+    problem.bias =
+        description_of({words.dtype("bias", d), Layout::packed(words.dtype("bias", d), 1, 1, problem.n)});
 
   const bool wide = a == Dtype::f64 || b == Dtype::f64 || d == Dtype::i32;
   problem.alpha = read_scalar(words, "alpha", 1, wide);
@@ -158,11 +180,15 @@ void read_gemm(Case& result) {
     problem.carried_scale = description_of({Dtype::f32, Layout::packed(Dtype::f32, 1, 1, 1)});
   }
 
-  const auto has_layout_word = std::ranges::any_of(std::array{"c.order", "c.step", "c.pad", "c.ld", "c.batch_pad", "c.batch_stride", "c.offset"},
-                                                   [&](std::string_view key) { return line.find(key).has_value(); });
-  result.placement.c_is_d = words.find("c") == "d" || (!words.find("c") && !has_layout_word && problem.beta == 0);
+  const auto has_layout_word = std::ranges::any_of(
+      std::array{"c.order", "c.step", "c.pad", "c.ld", "c.batch_pad", "c.batch_stride", "c.offset"},
+      [&](std::string_view key) { return line.find(key).has_value(); });
+  result.placement.c_is_d =
+      words.find("c") == "d" || (!words.find("c") && !has_layout_word && problem.beta == 0);
   require(!result.placement.c_is_d || !has_layout_word, "with c=d, c has the layout of d");
-  problem.c = result.placement.c_is_d ? problem.d : c_layout.tensor(Slot::c, words.dtype("c", d), d_batch, problem.m, problem.n);
+  problem.c = result.placement.c_is_d
+                  ? problem.d
+                  : c_layout.tensor(Slot::c, words.dtype("c", d), d_batch, problem.m, problem.n);
   result.placement.offsets[Slot::c] = c_layout.integer("offset", 0);
   check_gemm_types(problem);
 
@@ -190,7 +216,8 @@ void read_cast_op(Case& result) {
     if (!words.find("data")) result.a_data.kind = is_integer(x) ? DataKind::uniform : DataKind::ties;
     return;
   }
-  require(fits_float(x) && format_of(q).storage_bits <= 8 && q != Dtype::e8m0 && q != Dtype::u8, "quantize takes an x of up to 32 bits to a signed q of up to 8");
+  require(fits_float(x) && format_of(q).storage_bits <= 8 && q != Dtype::e8m0 && q != Dtype::u8,
+          "quantize takes an x of up to 32 bits to a signed q of up to 8");
   gc_tensor blocks = problem.q;
   problem.scale = words.scale(blocks);
   if (words.find("transpose")) {
@@ -208,14 +235,19 @@ void read_cast_op(Case& result) {
 void read_fill(Case& result) {
   const Dtype d = spell_out(result.line, "d", Dtype::f32);
   const CaseReader words(result.line);
-  result.problem.d = CaseReader(result.line, "d.").tensor(Slot::d, d, result.problem.batch, words.required_integer("rows"), words.required_integer("cols"));
+  result.problem.d = CaseReader(result.line, "d.")
+                         .tensor(Slot::d, d, result.problem.batch, words.required_integer("rows"),
+                                 words.required_integer("cols"));
   result.problem.value = words.real("value", 0);
   read_cast(words, d, result.problem);
 }
 
 bool is_packed(const Tensor& tensor) {
-  const Layout packed = Layout::packed(tensor.dtype, tensor.layout.batch, std::max<Index>(tensor.layout.rows, 1), std::max<Index>(tensor.layout.cols, 1));
-  return tensor.layout.col_stride == 1 && tensor.layout.row_stride == packed.row_stride && (packed.batch == 1 || tensor.layout.batch_stride == packed.batch_stride);
+  const Layout packed =
+      Layout::packed(tensor.dtype, tensor.layout.batch, std::max<Index>(tensor.layout.rows, 1),
+                     std::max<Index>(tensor.layout.cols, 1));
+  return tensor.layout.col_stride == 1 && tensor.layout.row_stride == packed.row_stride &&
+         (packed.batch == 1 || tensor.layout.batch_stride == packed.batch_stride);
 }
 
 std::uint32_t features_of(const Case& read) {
@@ -239,31 +271,43 @@ std::uint32_t features_of(const Case& read) {
   mark(GC_ACTIVATION, problem.activation != GC_NO_ACTIVATION);
   mark(GC_D_SCALE, problem.d_scale != 1);
   const Cast cast = cast_of(problem);
-  mark(GC_CAST, cast.rounding != Rounding::nearest_even || cast.overflow != usual_cast(view_of(problem, main_output(problem)).dtype).overflow);
+  mark(GC_CAST, cast.rounding != Rounding::nearest_even ||
+                    cast.overflow != usual_cast(view_of(problem, main_output(problem)).dtype).overflow);
   mark(GC_GROUPS, problem.grouping != GC_UNGROUPED);
   mark(GC_TRANSPOSED_COPY, problem.q_transposed.batch > 0);
   mark(GC_POWER_OF_TWO, problem.power_of_two != 0);
   return features;
 }
 
-// A tensor is held packed, in the backend's memory, and twice in between. Each row and matrix has bookkeeping too.
+// A tensor is held packed, in the backend's memory, and twice in between. Each row and matrix has bookkeeping
+// too.
 void check_memory(const gc_problem& problem) {
-  static const double available = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  static const double available =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
   constexpr double per_row = 128;
   double needed = per_row * static_cast<double>(problem.batch + problem.m + problem.n);
   for (const Slot slot : all_slots) {
     const Tensor tensor = view_of(problem, slot);
-    if (tensor.present()) needed += 4 * bytes_to_map(tensor) + static_cast<double>(tensor.layout.batch + tensor.layout.rows);
+    if (tensor.present())
+      needed += 4 * bytes_to_map(tensor) + static_cast<double>(tensor.layout.batch + tensor.layout.rows);
   }
   if (needed > available) {
-    throw InputError(fmt::format("it needs about {:.3g} GiB of memory, and this machine has {:.3g}", needed * 0x1p-30, available * 0x1p-30));
+    throw InputError(fmt::format("it needs about {:.3g} GiB of memory, and this machine has {:.3g}",
+                                 needed * 0x1p-30, available * 0x1p-30));
   }
 }
 
 }  // namespace
 
 Case::Case(CaseLine given) : line(std::move(given)) {
-  problem = {.size = sizeof problem, .op = line.op(), .batch = line.integer("batch", 1), .alpha = 1, .d_scale = 1, .a_global_scale = 1, .b_global_scale = 1, .global_scale = 1};
+  problem = {.size = sizeof problem,
+             .op = line.op(),
+             .batch = line.integer("batch", 1),
+             .alpha = 1,
+             .d_scale = 1,
+             .a_global_scale = 1,
+             .b_global_scale = 1,
+             .global_scale = 1};
   try {
     if (problem.op == GC_GEMM) {
       read_gemm(*this);
@@ -278,7 +322,11 @@ Case::Case(CaseLine given) : line(std::move(given)) {
   }
   problem.features = features_of(*this);
   const CaseReader words(line);
-  for (const auto& [slot, key] : {std::pair{Slot::a, "a.offset"}, {Slot::b, "b.offset"}, {Slot::d, "d.offset"}, {Slot::x, "x.offset"}, {Slot::q, "q.offset"}}) {
+  for (const auto& [slot, key] : {std::pair{Slot::a, "a.offset"},
+                                  {Slot::b, "b.offset"},
+                                  {Slot::d, "d.offset"},
+                                  {Slot::x, "x.offset"},
+                                  {Slot::q, "q.offset"}}) {
     placement.offsets[slot] = line.integer(key, 0);
   }
   placement.guard = words.choice<GuardSide>("guard", guard_names);
@@ -294,7 +342,8 @@ Case Case::warm_call(Index number) const {
   for (const std::string size : {"m", "n", "k"}) {
     if (const auto value = line.find("warm." + size)) earlier.set(size, *value).erase("warm." + size);
   }
-  if (problem.op != GC_FILL) earlier.set("seed", static_cast<Index>(seed ^ static_cast<std::uint64_t>(number + 1) << 40));
+  if (problem.op != GC_FILL)
+    earlier.set("seed", static_cast<Index>(seed ^ static_cast<std::uint64_t>(number + 1) << 40));
   return Case(earlier.erase("warm"));
 }
 

@@ -10,7 +10,8 @@ namespace gemmcheck {
 
 CaseLine CaseLine::parse(std::string_view text) {
   const CasePattern pattern(text);
-  if (pattern.size() != 1) throw InputError(fmt::format("{} is {} cases, and one is needed", quote(text), pattern.size()));
+  if (pattern.size() != 1)
+    throw InputError(fmt::format("{} is {} cases, and one is needed", quote(text), pattern.size()));
   return pattern.at(0);
 }
 
@@ -54,7 +55,8 @@ CasePattern::CasePattern(std::string_view text, std::optional<gc_op> default_op)
   const std::vector<std::string_view> words = split_words(lower);
   names_op_ = !words.empty() && words[0].find('=') == std::string_view::npos;
   if (!names_op_ && !default_op) {
-    throw InputError(fmt::format("the case {} does not start with an operation ({})", quote(text), fmt::join(op_names, ", ")));
+    throw InputError(fmt::format("the case {} does not start with an operation ({})", quote(text),
+                                 fmt::join(op_names, ", ")));
   }
   op_ = names_op_ ? parse_choice<gc_op>("operation", words[0], op_names) : *default_op;
   for (const std::string_view word : std::span(words).subspan(names_op_ ? 1 : 0)) add_word(word);
@@ -78,7 +80,8 @@ void CasePattern::add_word(std::string_view word) {
         const std::size_t colon = item.find(':', dots);
         run.first = parse_integer(item.substr(0, dots), key.least, key.most);
         const Index last = parse_integer(item.substr(dots + 2, colon - dots - 2), run.first, key.most);
-        run.step = colon == std::string_view::npos ? 1 : parse_integer(item.substr(colon + 1), 1, longest_axis);
+        run.step =
+            colon == std::string_view::npos ? 1 : parse_integer(item.substr(colon + 1), 1, longest_axis);
         run.count = std::min((last - run.first) / run.step, most_cases) + 1;
       }
       choices.count += run.count;
@@ -100,7 +103,8 @@ std::string CasePattern::Choices::at(Index index) const {
 }
 
 void CasePattern::apply(CaseLine& line, const std::function<Index(Index)>& choose) const {
-  for (auto each = choices_.rbegin(); each != choices_.rend(); ++each) line.set(*each->key, each->at(choose(each->count)));
+  for (auto each = choices_.rbegin(); each != choices_.rend(); ++each)
+    line.set(*each->key, each->at(choose(each->count)));
 }
 
 CaseLine CasePattern::at(Index index) const {
@@ -114,7 +118,8 @@ bool CasePattern::names(std::string_view key) const {
 }
 
 bool CasePattern::allows(const CaseLine& line, std::string_view key) const {
-  const auto choices = std::ranges::find(choices_, key, [](const Choices& each) { return std::string_view(each.key->name); });
+  const auto choices =
+      std::ranges::find(choices_, key, [](const Choices& each) { return std::string_view(each.key->name); });
   if (choices == choices_.end()) return true;
   const std::string_view value = line.find(key).value_or(choices->key->usual);
   return !value.empty() && std::ranges::any_of(choices->runs, [&](const Run& run) {
@@ -125,7 +130,9 @@ bool CasePattern::allows(const CaseLine& line, std::string_view key) const {
 }
 
 bool CasePattern::matches(const CaseLine& line) const {
-  return line.op() == op_ && std::ranges::all_of(choices_, [&](const Choices& choices) { return allows(line, choices.key->name); });
+  return line.op() == op_ && std::ranges::all_of(choices_, [&](const Choices& choices) {
+           return allows(line, choices.key->name);
+         });
 }
 
 }  // namespace gemmcheck

@@ -48,7 +48,8 @@ class CaseLine {
 // The most cases that one run takes.
 inline constexpr Index most_cases = 10'000'000;
 
-// A line in which values may be lists (8,48) and ranges (1..64, or 128..1024:128 with a step). They multiply out.
+// A line in which values may be lists (8,48) and ranges (1..64, or 128..1024:128 with a step). They multiply
+// out.
 class CasePattern {
  public:
   // A partial line may leave out its operation, if `default_op` is given.

@@ -11,10 +11,13 @@ namespace {
 constexpr double widest_span = 0x1p40;
 
 void require_span(std::string_view name, double elements) {
-  if (elements > widest_span) throw InputError(fmt::format("{} spans {:.3g} elements, and the limit is 2^40", name, elements));
+  if (elements > widest_span)
+    throw InputError(fmt::format("{} spans {:.3g} elements, and the limit is 2^40", name, elements));
 }
 
-double span_of(Index count, Index stride) { return static_cast<double>(std::max<Index>(count, 1)) * static_cast<double>(std::abs(stride)); }
+double span_of(Index count, Index stride) {
+  return static_cast<double>(std::max<Index>(count, 1)) * static_cast<double>(std::abs(stride));
+}
 
 }  // namespace
 
@@ -47,7 +50,8 @@ Index CaseReader::required_integer(std::string_view name) const {
 std::vector<Index> CaseReader::integers(std::string_view name) const {
   std::vector<Index> numbers;
   if (const auto value = find(name)) {
-    for (const std::string_view item : split(*value, ':')) numbers.push_back(parse_integer(item, INT64_MIN, INT64_MAX));
+    for (const std::string_view item : split(*value, ':'))
+      numbers.push_back(parse_integer(item, INT64_MIN, INT64_MAX));
   }
   return numbers;
 }
@@ -72,18 +76,25 @@ gc_tensor CaseReader::tensor(Slot slot, Dtype dtype, Index batch, Index rows, In
 
   // Lines of 4-bit elements start on a byte.
   const Index unit = is_nibble(dtype) ? 2 : 1;
-  const Index leading = integer("ld", round_up(std::max<Index>(1, inner * std::abs(step)) + integer("pad", 0), unit));
+  const Index leading =
+      integer("ld", round_up(std::max<Index>(1, inner * std::abs(step)) + integer("pad", 0), unit));
   require_span(name, span_of(outer, leading));
   const Index matrix_size = std::max(std::max<Index>(outer, 1) * std::abs(leading), inner * std::abs(step));
   const Index batch_stride = integer("batch_stride", round_up(matrix_size + integer("batch_pad", 0), unit));
   require_span(name, span_of(batch, batch_stride));
 
-  const Tensor described{dtype, {batch, rows, cols, batch_stride, by_rows ? leading : step, by_rows ? step : leading}};
-  if (step == 0 || leading == 0 || overlaps_itself(described.layout) || (batch > 1 && batch_stride == 0 && is_output(slot))) {
-    throw InputError(fmt::format("the elements of {} overlap: its lines hold {} with step={}, ld={} and batch_stride={}", name, inner, step, leading, batch_stride));
+  const Tensor described{
+      dtype, {batch, rows, cols, batch_stride, by_rows ? leading : step, by_rows ? step : leading}};
+  if (step == 0 || leading == 0 || overlaps_itself(described.layout) ||
+      (batch > 1 && batch_stride == 0 && is_output(slot))) {
+    throw InputError(
+        fmt::format("the elements of {} overlap: its lines hold {} with step={}, ld={} and batch_stride={}",
+                    name, inner, step, leading, batch_stride));
   }
-  if (is_nibble(dtype) && (step != 1 || leading % 2 != 0 || batch_stride % 2 != 0 || integer("offset", 0) % 2 != 0)) {
-    throw InputError(fmt::format("{} has 4-bit elements, so it needs step=1 and an even ld, batch_stride and offset", name));
+  if (is_nibble(dtype) &&
+      (step != 1 || leading % 2 != 0 || batch_stride % 2 != 0 || integer("offset", 0) % 2 != 0)) {
+    throw InputError(fmt::format(
+        "{} has 4-bit elements, so it needs step=1 and an even ld, batch_stride and offset", name));
   }
   return description_of(described);
 }
@@ -97,13 +108,16 @@ gc_scale CaseReader::scale(const gc_tensor& operand) const {
     scale.block_cols = parse_integer(sides[1], 1, longest_axis);
   }
   Tensor factors{dtype("scale.dtype", Dtype::f32)};
-  require(!is_integer(factors.dtype) && factors.dtype != Dtype::f64 && !is_nibble(factors.dtype), "scales are floats of 8 to 32 bits");
+  require(!is_integer(factors.dtype) && factors.dtype != Dtype::f64 && !is_nibble(factors.dtype),
+          "scales are floats of 8 to 32 bits");
 
   Layout& layout = factors.layout;
-  layout = {operand.batch, ceil_div(operand.rows, scale.block_rows), ceil_div(operand.cols, scale.block_cols)};
+  layout = {operand.batch, ceil_div(operand.rows, scale.block_rows),
+            ceil_div(operand.cols, scale.block_cols)};
   const std::string_view order = find("scale.order").value_or("row");
   const Index pad = integer("scale.pad", 0);
-  require_span("a scale", span_of(layout.rows + pad + 128, layout.cols + pad + 4) * static_cast<double>(layout.batch));
+  require_span("a scale",
+               span_of(layout.rows + pad + 128, layout.cols + pad + 4) * static_cast<double>(layout.batch));
   if (order == "col") {
     layout.row_stride = 1;
     layout.col_stride = std::max<Index>(layout.rows, 1) + pad;

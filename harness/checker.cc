@@ -8,62 +8,75 @@
 namespace gemmcheck {
 namespace {
 
-// Loading kernels can take a library seconds, and a plain loop under a sanitizer may manage no more than this rate.
+// Loading kernels can take a library seconds, and a plain loop under a sanitizer may manage no more than this
+// rate.
 constexpr double base_seconds = 20;
 constexpr double slowest_rate = 2e7;
 
 std::string_view output_bytes(const gc_problem& packed) {
   const Packing packing = pack(packed, false, nullptr, nullptr);
-  return {reinterpret_cast<const char*>(view_of(packed, main_output(packed)).data), static_cast<std::size_t>(packing.output_bytes)};
+  return {reinterpret_cast<const char*>(view_of(packed, main_output(packed)).data),
+          static_cast<std::size_t>(packing.output_bytes)};
 }
 
 }  // namespace
 
-Checker::Checker(CheckOptions options) : options_(std::move(options)), backend_(options_.backend, options_.device_index) {
+Checker::Checker(CheckOptions options)
+    : options_(std::move(options)), backend_(options_.backend, options_.device_index) {
   check_arithmetic_words(options_.arithmetic);
   const BackendInfo& info = backend_.info();
-  if (!info.missing_device.empty()) throw NoDevice(fmt::format("backend {}: {}", quote(info.name), info.missing_device));
+  if (!info.missing_device.empty())
+    throw NoDevice(fmt::format("backend {}: {}", quote(info.name), info.missing_device));
   std::vector<std::string_view> names;
   for (const AlgorithmInfo& algorithm : info.algorithms) names.emplace_back(algorithm.name);
   if (!options_.algorithm.empty()) parse_choice<int>("algorithm", options_.algorithm, names);
   if (options_.versus.empty()) return;
-  versus_ = std::make_unique<Checker>(CheckOptions{.backend = options_.versus, .timeout = options_.timeout, .device_index = options_.device_index});
+  versus_ = std::make_unique<Checker>(CheckOptions{
+      .backend = options_.versus, .timeout = options_.timeout, .device_index = options_.device_index});
 }
 
 std::vector<std::size_t> Checker::algorithms_for(gc_op op) const {
   std::vector<std::size_t> numbers;
   const std::vector<AlgorithmInfo>& all = backend_.info().algorithms;
   for (std::size_t i = 0; i < all.size(); ++i) {
-    if (all[i].op == op && (options_.algorithm.empty() || all[i].name == options_.algorithm)) numbers.push_back(i);
+    if (all[i].op == op && (options_.algorithm.empty() || all[i].name == options_.algorithm))
+      numbers.push_back(i);
   }
   return numbers;
 }
 
-// Once the backend has hung the run has failed anyway, and waiting as long for each further hang would take hours.
+// Once the backend has hung the run has failed anyway, and waiting as long for each further hang would take
+// hours.
 double Checker::deadline_for(const Case& given) const {
   if (options_.timeout > 0) return options_.timeout;
   const bool compiles = options_.backend.starts_with("py:");
   const double patient = compiles ? 30 * base_seconds : base_seconds;
-  return (has_timed_out_ ? std::min(patient, (compiles ? base_seconds : 0.5) + 4 * slowest_small_run_) : patient) +
+  return (has_timed_out_ ? std::min(patient, (compiles ? base_seconds : 0.5) + 4 * slowest_small_run_)
+                         : patient) +
          given.work() / (has_timed_out_ ? 20 * slowest_rate : slowest_rate);
 }
 
 Outcome Checker::run(const Case& given, std::size_t algorithm, Request::Kind kind) {
   const Clock::time_point start = Clock::now();
-  Outcome outcome = backend_.run(given, algorithm, deadline_for(given) * (kind == Request::Kind::time ? 10 : 1), kind);
+  Outcome outcome =
+      backend_.run(given, algorithm, deadline_for(given) * (kind == Request::Kind::time ? 10 : 1), kind);
   has_timed_out_ = has_timed_out_ || outcome.status == Status::timeout;
-  if (outcome.has_outputs && given.work() < slowest_rate) slowest_small_run_ = std::max(slowest_small_run_, seconds_since(start));
+  if (outcome.has_outputs && given.work() < slowest_rate)
+    slowest_small_run_ = std::max(slowest_small_run_, seconds_since(start));
   return outcome;
 }
 
 Contract Checker::contract_for(const Case& given, const Plan& plan) const {
   const bool overridden = !options_.arithmetic.empty();
   try {
-    return {{arithmetics_for(given.problem, overridden ? options_.arithmetic : plan.text), (plan.promises & GC_ZERO_ALPHA_SKIPS_INPUTS) != 0},
-            plan.spare_rows, given.placement.c_is_d};
+    return {{arithmetics_for(given.problem, overridden ? options_.arithmetic : plan.text),
+             (plan.promises & GC_ZERO_ALPHA_SKIPS_INPUTS) != 0},
+            plan.spare_rows,
+            given.placement.c_is_d};
   } catch (const InputError& error) {
     if (overridden) throw;
-    throw InputError(fmt::format("backend {} declares the arithmetic {}: {}", quote(options_.backend), quote(plan.text), error.what()));
+    throw InputError(fmt::format("backend {} declares the arithmetic {}: {}", quote(options_.backend),
+                                 quote(plan.text), error.what()));
   }
 }
 
@@ -74,17 +87,20 @@ void Checker::stage(const Case& given, const InputSource& inputs) {
   is_staged_ = true;
 }
 
-std::vector<Result> Checker::check(const Case& given, const InputSource& inputs, const FailureHook& on_failure) {
+std::vector<Result> Checker::check(const Case& given, const InputSource& inputs,
+                                   const FailureHook& on_failure) {
   std::vector<Result> results;
   const std::vector<std::size_t> algorithms = algorithms_for(given.problem.op);
   if (algorithms.empty()) {
-    results.emplace_back(given, options_.algorithm).verdict = {Status::unsupported, fmt::format("has no {}", op_names[given.problem.op])};
+    results.emplace_back(given, options_.algorithm).verdict = {
+        Status::unsupported, fmt::format("has no {}", op_names[given.problem.op])};
     return results;
   }
   const std::vector<Plan> plans = plan(given);
   is_staged_ = false;
   results.reserve(algorithms.size());
-  for (const std::size_t algorithm : algorithms) results.push_back(check_planned(algorithm, plans[algorithm], given, inputs, on_failure));
+  for (const std::size_t algorithm : algorithms)
+    results.push_back(check_planned(algorithm, plans[algorithm], given, inputs, on_failure));
   return results;
 }
 
@@ -93,7 +109,8 @@ Result Checker::check_with(std::size_t algorithm, const Case& given, const Input
   return check_planned(algorithm, plan(given)[algorithm], given, inputs, {});
 }
 
-Result Checker::check_planned(std::size_t algorithm, const Plan& plan, const Case& given, const InputSource& inputs, const FailureHook& on_failure) {
+Result Checker::check_planned(std::size_t algorithm, const Plan& plan, const Case& given,
+                              const InputSource& inputs, const FailureHook& on_failure) {
   const Clock::time_point start = Clock::now();
   Result result(given, backend_.info().algorithms[algorithm].name);
   if (!plan.accepted) {
@@ -116,15 +133,18 @@ Result Checker::check_planned(std::size_t algorithm, const Plan& plan, const Cas
     is_staged_ = false;
     stage(earlier, {});
     is_staged_ = false;
-    if (const Outcome outcome = run(earlier, algorithm); is_failure(outcome.status)) result.verdict = {outcome.status, "in a warm call: " + outcome.reason};
+    if (const Outcome outcome = run(earlier, algorithm); is_failure(outcome.status))
+      result.verdict = {outcome.status, "in a warm call: " + outcome.reason};
   }
   if (!is_failure(result.verdict.status)) {
     stage(given, inputs);
     result.verdict = run_and_judge(algorithm, given, contract);
   }
   if (result.verdict.errors.count > 0 && on_failure) on_failure(result, staged_, contract);
-  if (result.verdict.status == Status::pass && given.reports_quantization && !inputs) result.quantization_rmse = quantization_error(given, staged_);
-  if (result.verdict.status == Status::pass && versus_) result.verdict = compare_with_versus(given, std::move(result.verdict));
+  if (result.verdict.status == Status::pass && given.reports_quantization && !inputs)
+    result.quantization_rmse = quantization_error(given, staged_);
+  if (result.verdict.status == Status::pass && versus_)
+    result.verdict = compare_with_versus(given, std::move(result.verdict));
   if (result.verdict.status == Status::pass && given.line.find("property")) {
     result.verdict = check_property(*this, algorithm, plan, given, std::move(result.verdict));
     is_staged_ = false;
@@ -141,7 +161,8 @@ Verdict Checker::run_and_judge(std::size_t algorithm, const Case& given, const C
     const Outcome outcome = run(given, algorithm);
     if (!outcome.has_outputs) return {outcome.status, outcome.reason};
     if (repeat == 0 || output_bytes(staged_) != first_outputs) {
-      verdict = options_.criterion && !versus_ ? judge_by(*options_.criterion, staged_) : judge(staged_, contract);
+      verdict =
+          options_.criterion && !versus_ ? judge_by(*options_.criterion, staged_) : judge(staged_, contract);
     }
     if (outcome.status != Status::pass) {
       verdict.reason = outcome.reason + (verdict.status == Status::fail ? "; " + verdict.reason : "");
@@ -169,7 +190,8 @@ Verdict Checker::compare_with_versus(const Case& given, Verdict verdict) {
       theirs.reason = fmt::format("in {}, not in {}: {}", options_.versus, options_.backend, theirs.reason);
       return theirs;
     }
-    const Verdict apart = judge_by(options_.criterion.value_or(Criterion::ulp), staged_, &versus_->last_problem());
+    const Verdict apart =
+        judge_by(options_.criterion.value_or(Criterion::ulp), staged_, &versus_->last_problem());
     if (options_.criterion) return apart;
     verdict.reason = fmt::format("against {}, in last places, {}", options_.versus, apart.reason);
     return verdict;
@@ -190,7 +212,8 @@ std::string Checker::command_for(std::string_view algorithm, std::string_view ca
   if (backend_.info().algorithms.size() > 1) command += " --algo " + shell_word(algorithm);
   if (!options_.arithmetic.empty()) command += " --arith " + shell_word(options_.arithmetic);
   if (!options_.versus.empty()) command += " --vs " + shell_word(options_.versus);
-  if (options_.criterion) command += fmt::format(" --criterion {}", criterion_names[static_cast<std::size_t>(*options_.criterion)]);
+  if (options_.criterion)
+    command += fmt::format(" --criterion {}", criterion_names[static_cast<std::size_t>(*options_.criterion)]);
   if (options_.timeout > 0) command += fmt::format(" --timeout {}", options_.timeout);
   return fmt::format("{} {}", command, case_arguments);
 }

@@ -13,7 +13,8 @@ struct CheckOptions {
   std::string algorithm;   // Empty: each of them, alone.
   std::string arithmetic;  // Empty: what the backend declares.
 
-  // A second backend that must pass too. A criterion then compares the two, instead of one with the reference.
+  // A second backend that must pass too. A criterion then compares the two, instead of one with the
+  // reference.
   std::string versus;
   std::optional<Criterion> criterion;
 
@@ -32,9 +33,11 @@ class Checker {
   [[nodiscard]] std::vector<std::size_t> algorithms_for(gc_op op) const;
   std::vector<Plan> plan(const Case& given) { return backend_.plan(given, deadline_for(given)); }
 
-  // One result for each of those algorithms, and at least one. `on_failure` runs while its tensors are still there.
+  // One result for each of those algorithms, and at least one. `on_failure` runs while its tensors are still
+  // there.
   using FailureHook = std::function<void(Result&, const gc_problem&, const Contract&)>;
-  std::vector<Result> check(const Case& given, const InputSource& inputs = {}, const FailureHook& on_failure = {});
+  std::vector<Result> check(const Case& given, const InputSource& inputs = {},
+                            const FailureHook& on_failure = {});
   Result check_with(std::size_t algorithm, const Case& given, const InputSource& inputs = {});
 
   // Runs on what is staged in the backend, under the deadline, and judges nothing.
@@ -53,7 +56,8 @@ class Checker {
   [[nodiscard]] double deadline_for(const Case& given) const;
   [[nodiscard]] Contract contract_for(const Case& given, const Plan& plan) const;
   void stage(const Case& given, const InputSource& inputs);
-  Result check_planned(std::size_t algorithm, const Plan& plan, const Case& given, const InputSource& inputs, const FailureHook& on_failure);
+  Result check_planned(std::size_t algorithm, const Plan& plan, const Case& given, const InputSource& inputs,
+                       const FailureHook& on_failure);
   Verdict run_and_judge(std::size_t algorithm, const Case& given, const Contract& contract);
   Verdict compare_with_versus(const Case& given, Verdict verdict);
 

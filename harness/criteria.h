@@ -15,7 +15,8 @@ enum class Criterion : std::uint8_t {
   relative,  // MegEngine: the difference over max(|expected|, |actual|, 1).
   rmse,      // PaddlePaddle's FP8 test: under 0.06, against an expected value that is not rounded.
 };
-inline constexpr std::array<std::string_view, 5> criterion_names{"equal", "allclose", "ulp", "relative", "rmse"};
+inline constexpr std::array<std::string_view, 5> criterion_names{"equal", "allclose", "ulp", "relative",
+                                                                 "rmse"};
 
 struct Element {
   Index matrix = 0;

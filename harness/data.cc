@@ -9,10 +9,16 @@ namespace {
 
 enum Stream : std::uint8_t { main_stream, second_stream, low_bits_stream, plant_stream, scale_stream };
 
-RandomKey key_of(const DataSource& source) { return {source.seed, static_cast<std::uint32_t>(source.slot), main_stream}; }
+RandomKey key_of(const DataSource& source) {
+  return {source.seed, static_cast<std::uint32_t>(source.slot), main_stream};
+}
 
-Index below(std::uint32_t word, Index bound) { return static_cast<Index>((std::uint64_t{word} * static_cast<std::uint64_t>(bound)) >> 32); }
-double sign_of(std::uint32_t word) { return 1 - 2 * static_cast<double>(static_cast<std::int32_t>(word & 1)); }
+Index below(std::uint32_t word, Index bound) {
+  return static_cast<Index>((std::uint64_t{word} * static_cast<std::uint64_t>(bound)) >> 32);
+}
+double sign_of(std::uint32_t word) {
+  return 1 - 2 * static_cast<double>(static_cast<std::int32_t>(word & 1));
+}
 
 // In [0, 1).
 double fraction_of(std::uint32_t word) { return static_cast<std::int32_t>(word >> 1) * 0x1p-31; }
@@ -20,8 +26,17 @@ double fraction_of(std::uint32_t word) { return static_cast<std::int32_t>(word >
 // One run of one row, and the random numbers at its coordinates.
 class RunMaker {
  public:
-  RunMaker(const DataSource& source, const Tensor& tensor, Index matrix, Index row, Index col, Index count, double* values)
-      : source_(source), spec_(source.spec), dtype_(tensor.dtype), shape_(tensor.layout), matrix_(matrix), row_(row), col_(col), count_(count), values_(values) {}
+  RunMaker(const DataSource& source, const Tensor& tensor, Index matrix, Index row, Index col, Index count,
+           double* values)
+      : source_(source),
+        spec_(source.spec),
+        dtype_(tensor.dtype),
+        shape_(tensor.layout),
+        matrix_(matrix),
+        row_(row),
+        col_(col),
+        count_(count),
+        values_(values) {}
 
   void make() {
     if (!is_real_valued(spec_.kind)) {
@@ -32,9 +47,11 @@ class RunMaker {
 
     // 32 random bits do not fill an f64.
     if (dtype_ == Dtype::f64 && spec_.kind != DataKind::constant && spec_.kind != DataKind::cancel) {
-      each_word([&](Index i, std::uint32_t word) { return values_[i] * (1 + fraction_of(word) * 0x1p-23); }, low_bits_stream);
+      each_word([&](Index i, std::uint32_t word) { return values_[i] * (1 + fraction_of(word) * 0x1p-23); },
+                low_bits_stream);
     }
-    if (spec_.deviation != 1 || spec_.mean != 0) each([&](Index i) { return values_[i] * spec_.deviation + spec_.mean; });
+    if (spec_.deviation != 1 || spec_.mean != 0)
+      each([&](Index i) { return values_[i] * spec_.deviation + spec_.mean; });
     if (!is_integer(dtype_) || spec_.value) return;
 
     // Uniform values then cover a byte's whole range, and normal ones reach its ends.
@@ -71,23 +88,34 @@ class RunMaker {
 
   void make_real() {
     switch (spec_.kind) {
-      case DataKind::uniform: each_word([](Index, std::uint32_t word) { return 2 * fraction_of(word) - 1; }); break;
-      case DataKind::positive: each_word([](Index, std::uint32_t word) { return 1 - fraction_of(word); }); break;
+      case DataKind::uniform:
+        each_word([](Index, std::uint32_t word) { return 2 * fraction_of(word) - 1; });
+        break;
+      case DataKind::positive:
+        each_word([](Index, std::uint32_t word) { return 1 - fraction_of(word); });
+        break;
       case DataKind::constant: {
-        const double value = spec_.value.value_or(0.5 + fraction_of(random_word(key_of(source_), 0, 0, 0)) * (1 + 0x1.234568p-31));
+        const double value = spec_.value.value_or(0.5 + fraction_of(random_word(key_of(source_), 0, 0, 0)) *
+                                                            (1 + 0x1.234568p-31));
         each([&](Index) { return value; });
         break;
       }
       case DataKind::alternating:
-        each_word([&](Index i, std::uint32_t word) { return (0.5 + fraction_of(word)) * (is_a() && (col_ + i) % 2 == 1 ? -1 : 1); });
+        each_word([&](Index i, std::uint32_t word) {
+          return (0.5 + fraction_of(word)) * (is_a() && (col_ + i) % 2 == 1 ? -1 : 1);
+        });
         break;
       case DataKind::heavy:
         normals(col_, count_, values_);
-        each_word([&](Index i, std::uint32_t word) { return values_[i] / (4 * fraction_of(word) + 0x1p-6); }, second_stream);
+        each_word([&](Index i, std::uint32_t word) { return values_[i] / (4 * fraction_of(word) + 0x1p-6); },
+                  second_stream);
         break;
       case DataKind::outliers:
         normals(col_, count_, values_);
-        if (source_.slot != Slot::b) each([&](Index i) { return values_[i] * ((col_ + i + static_cast<Index>(source_.seed % 61)) % 61 == 0 ? 64 : 1); });
+        if (source_.slot != Slot::b)
+          each([&](Index i) {
+            return values_[i] * ((col_ + i + static_cast<Index>(source_.seed % 61)) % 61 == 0 ? 64 : 1);
+          });
         break;
       case DataKind::cancel: make_cancelling(); break;
       case DataKind::magnitudes: make_magnitudes(); break;
@@ -106,21 +134,28 @@ class RunMaker {
 
   // Each block is zero, subnormal, tiny, ordinary or huge.
   void make_magnitudes() {
-    const std::array sizes{0.0, 2 * least_positive(dtype_), least_normal(dtype_), least_normal(dtype_) * 64, 0x1p-20, 1.0, largest(dtype_) / 8};
+    const std::array sizes{
+        0.0, 2 * least_positive(dtype_), least_normal(dtype_), least_normal(dtype_) * 64, 0x1p-20,
+        1.0, largest(dtype_) / 8};
     normals(col_, count_, values_);
     const Index block_row = row_ / source_.block_rows;
     const auto first = static_cast<Index>(source_.seed % sizes.size());
-    each([&](Index i) { return values_[i] * sizes[(first + block_row + 3 * ((col_ + i) / source_.block_cols)) % sizes.size()]; });
+    each([&](Index i) {
+      return values_[i] * sizes[(first + block_row + 3 * ((col_ + i) / source_.block_cols)) % sizes.size()];
+    });
   }
 
-  // The largest integer such that 128 products of two of them sum to at most 2^bits, and that the dtype holds.
+  // The largest integer such that 128 products of two of them sum to at most 2^bits, and that the dtype
+  // holds.
   [[nodiscard]] Index exact_limit() const {
     const double by_budget = std::floor(std::sqrt(power_of_two(static_cast<int>(spec_.bits) - 7)));
     const double by_dtype = std::min(largest(dtype_), power_of_two(format_of(dtype_).precision()));
     return static_cast<Index>(std::max(1.0, std::min(by_budget, by_dtype)));
   }
 
-  [[nodiscard]] double signed_if_possible(double magnitude, std::uint32_t word) const { return dtype_ == Dtype::u8 ? magnitude : magnitude * sign_of(word); }
+  [[nodiscard]] double signed_if_possible(double magnitude, std::uint32_t word) const {
+    return dtype_ == Dtype::u8 ? magnitude : magnitude * sign_of(word);
+  }
 
   // In [1, 2), with the dtype's last bit set.
   [[nodiscard]] double full_significand(std::uint32_t word) const {
@@ -136,68 +171,99 @@ class RunMaker {
     const Index first = row_ * shape_.cols + col_;
     switch (spec_.kind) {
       case DataKind::exact:
-        each_word([&](Index, std::uint32_t word) { return signed_if_possible(static_cast<double>(1 + below(word, limit)), word); });
+        each_word([&](Index, std::uint32_t word) {
+          return signed_if_possible(static_cast<double>(1 + below(word, limit)), word);
+        });
         break;
       case DataKind::integers: {
         const Index range = spec_.range.value_or(8);
-        each_word([&](Index i, std::uint32_t word) { return first + i == 0 ? 1 : static_cast<double>(below(word, 2 * range + 1) - range); });
+        each_word([&](Index i, std::uint32_t word) {
+          return first + i == 0 ? 1 : static_cast<double>(below(word, 2 * range + 1) - range);
+        });
         break;
       }
       case DataKind::halves:
-        each_word([&](Index i, std::uint32_t word) { return static_cast<double>(1 + below(word, limit)) * (is_a() && 2 * (col_ + i) >= shape_.cols ? -1 : 1); });
+        each_word([&](Index i, std::uint32_t word) {
+          return static_cast<double>(1 + below(word, limit)) *
+                 (is_a() && 2 * (col_ + i) >= shape_.cols ? -1 : 1);
+        });
         break;
       case DataKind::sparse:
-        each_word([&](Index i, std::uint32_t word) { return is_a() && (col_ + i + 60 * row_) % 61 != 0 ? 0 : signed_if_possible(full_significand(word), word); });
+        each_word([&](Index i, std::uint32_t word) {
+          return is_a() && (col_ + i + 60 * row_) % 61 != 0
+                     ? 0
+                     : signed_if_possible(full_significand(word), word);
+        });
         break;
       case DataKind::extremes: {
-        const double high = format.storage_bits <= 8 ? top : round_to(dtype_, 15.999999999999998, {Rounding::toward_zero});
+        const double high =
+            format.storage_bits <= 8 ? top : round_to(dtype_, 15.999999999999998, {Rounding::toward_zero});
         const double low = round_to(dtype_, format.is_integer() ? -high - 1 : -high);
-        each_word([&](Index, std::uint32_t word) { return (below(word, 8) == 0) == (row_ % 2 == 0) ? low : high; });
+        each_word(
+            [&](Index, std::uint32_t word) { return (below(word, 8) == 0) == (row_ % 2 == 0) ? low : high; });
         break;
       }
       case DataKind::ties: source_.slot == Slot::x ? make_midpoints() : make_tied_sums(); break;
       case DataKind::wide: {
         const Index highest = std::min<Index>(spec_.range.value_or(40), exponent_of(top));
         const Index lowest = std::max<Index>(-spec_.range.value_or(40), std::ilogb(least_positive(dtype_)));
-        each_word([&](Index, std::uint32_t word) { return signed_if_possible(full_significand(word), word); });
-        each_word([&](Index i, std::uint32_t word) { return std::ldexp(values_[i], static_cast<int>(lowest + below(word, highest - lowest + 1))); }, second_stream);
+        each_word(
+            [&](Index, std::uint32_t word) { return signed_if_possible(full_significand(word), word); });
+        each_word(
+            [&](Index i, std::uint32_t word) {
+              return std::ldexp(values_[i], static_cast<int>(lowest + below(word, highest - lowest + 1)));
+            },
+            second_stream);
         break;
       }
       case DataKind::subnormal: {
         const double least = least_normal(dtype_);
-        each_word([&](Index, std::uint32_t word) { return signed_if_possible(least * fraction_of(word), word); });
+        each_word(
+            [&](Index, std::uint32_t word) { return signed_if_possible(least * fraction_of(word), word); });
         break;
       }
       case DataKind::identity: each([&](Index i) { return row_ == col_ + i ? 1 : 0; }); break;
       case DataKind::sequential: {
         const auto [row_step, col_step] = spec_.steps.value_or(std::array{shape_.cols, Index{1}});
-        const double start = spec_.start + static_cast<double>(matrix_ * shape_.rows * shape_.cols) + static_cast<double>(row_) * static_cast<double>(row_step);
-        each([&, step = static_cast<double>(col_step)](Index i) { return start + static_cast<double>(col_ + i) * step; });
+        const double start = spec_.start + static_cast<double>(matrix_ * shape_.rows * shape_.cols) +
+                             static_cast<double>(row_) * static_cast<double>(row_step);
+        each([&, step = static_cast<double>(col_step)](Index i) {
+          return start + static_cast<double>(col_ + i) * step;
+        });
         break;
       }
       case DataKind::codes:
         each_word([&](Index i, std::uint32_t word) {
           const Code counted = static_cast<Code>(first + i) << 48 | Code{word} << 16;
-          return decode(dtype_, format.storage_bits <= 16 ? static_cast<Code>(first + i) % (Code{1} << format.storage_bits) : counted >> (64 - format.storage_bits));
+          return decode(dtype_, format.storage_bits <= 16
+                                    ? static_cast<Code>(first + i) % (Code{1} << format.storage_bits)
+                                    : counted >> (64 - format.storage_bits));
         });
         break;
       default: each([](Index) { return not_a_number; });
     }
   }
 
-  // Midpoints of the output's values and their neighbours. Each block starts with the largest value, so its scale is 1.
+  // Midpoints of the output's values and their neighbours. Each block starts with the largest value, so its
+  // scale is 1.
   void make_midpoints() {
     const Dtype output = source_.output;
     const double top = largest(output);
-    const auto last_code = static_cast<Index>(std::min<Code>(encode(output, top) >> format_of(output).unused_low_bits, INT32_MAX));
+    const auto last_code = static_cast<Index>(
+        std::min<Code>(encode(output, top) >> format_of(output).unused_low_bits, INT32_MAX));
     const double last_place = power_of_two(-format_of(dtype_).mantissa_bits);
     const bool is_quantized = source_.block_cols != GC_WHOLE_AXIS || source_.block_rows != 1;
     each_word([&](Index i, std::uint32_t word) {
       if (is_quantized && (col_ + i) % source_.block_cols == 0) return top;
-      const double value = decode(output, static_cast<Code>(below(word, last_code + (is_quantized ? 0 : 1))) << format_of(output).unused_low_bits);
-      const double gap = is_integer(output) ? 1 : std::max(leading_bit(value) * power_of_two(-format_of(output).mantissa_bits), least_positive(output));
+      const double value = decode(output, static_cast<Code>(below(word, last_code + (is_quantized ? 0 : 1)))
+                                              << format_of(output).unused_low_bits);
+      const double gap = is_integer(output)
+                             ? 1
+                             : std::max(leading_bit(value) * power_of_two(-format_of(output).mantissa_bits),
+                                        least_positive(output));
       const double midpoint = value + gap / 2;
-      return sign_of(word) * (midpoint + static_cast<double>(static_cast<Index>((word >> 1 & 0xFF) % 3) - 1) * leading_bit(midpoint) * last_place);
+      return sign_of(word) * (midpoint + static_cast<double>(static_cast<Index>((word >> 1 & 0xFF) % 3) - 1) *
+                                             leading_bit(midpoint) * last_place);
     });
   }
 
@@ -211,7 +277,10 @@ class RunMaker {
       const Index k = col_ + i;
       const std::uint32_t word = words[k < 2 ? i : i - i % 2];
       if (k == 0) return sign_of(word) * power_of_two(quarter) * (is_a() ? 1.5 : 1);
-      if (k == 1) return sign_of(word) * (is_a() ? power_of_two(-quarter) : power_of_two(3 * quarter - precision) * static_cast<double>(1 + 2 * below(word, 2)));
+      if (k == 1)
+        return sign_of(word) *
+               (is_a() ? power_of_two(-quarter)
+                       : power_of_two(3 * quarter - precision) * static_cast<double>(1 + 2 * below(word, 2)));
       if (k % 2 == 0 && k + 1 == shape_.cols) return 0.0;
       return sign_of(word) * (is_a() && k % 2 == 1 ? -1 : 1);
     });
@@ -239,19 +308,25 @@ Layout stored_shape(const Tensor& tensor) {
 void generate_values(const DataSource& source, const Tensor& tensor) {
   static_assert(piece_size <= longest_random_run);
   const DataSpec& spec = source.spec;
-  const bool plain_normal = spec.kind == DataKind::normal && spec.mean == 0 && spec.deviation == 1 && fits_float(tensor.dtype) && !is_integer(tensor.dtype);
+  const bool plain_normal = spec.kind == DataKind::normal && spec.mean == 0 && spec.deviation == 1 &&
+                            fits_float(tensor.dtype) && !is_integer(tensor.dtype);
   const bool keeps_specials = spec.kind == DataKind::codes || (spec.value && !std::isfinite(*spec.value));
-  const Cast cast{.overflow = keeps_specials || tensor.dtype == Dtype::f64 ? Overflow::nonfinite : Overflow::saturate};
+  const Cast cast{.overflow = keeps_specials || tensor.dtype == Dtype::f64 ? Overflow::nonfinite
+                                                                           : Overflow::saturate};
   parallel_pieces(stored_shape(tensor), 6, [&](const Block& block) {
     // The same values as below, without the detour through f64.
     if (plain_normal) {
       std::array<float, piece_size + 4> values;  // NOLINT(*-member-init): written before it is read
-      for (Index i = 0; i < block.rows; ++i) random_normals(key_of(source), block.matrix, block.row + i, block.col, block.cols, &values[i * block.cols]);
+      for (Index i = 0; i < block.rows; ++i)
+        random_normals(key_of(source), block.matrix, block.row + i, block.col, block.cols,
+                       &values[i * block.cols]);
       write_block(tensor, block, values.data(), block.cols, tensor.dtype == Dtype::f32 ? Cast{} : cast);
       return;
     }
     std::array<double, piece_size> values;  // NOLINT(*-member-init): written before it is read
-    for (Index i = 0; i < block.rows; ++i) RunMaker(source, tensor, block.matrix, block.row + i, block.col, block.cols, &values[i * block.cols]).make();
+    for (Index i = 0; i < block.rows; ++i)
+      RunMaker(source, tensor, block.matrix, block.row + i, block.col, block.cols, &values[i * block.cols])
+          .make();
     write_block(tensor, block, values.data(), block.cols, cast);
   });
 }
@@ -282,7 +357,9 @@ void generate_scales(const DataSource& source, const Tensor& factors) {
       for (Index col = block.col; col < block.col + block.cols; ++col) {
         // Within each square of five, neighbours differ, and so do a block and its mirror image.
         const Index step = (2 * row + col + below(random_word(key, block.matrix, row / 5, col / 5), 5)) % 5;
-        const double factor = is_real_valued(source.spec.kind) ? (1 + fraction_of(random_word(key, block.matrix, row, col))) / 64 : power_of_two(static_cast<int>(step) - 2);
+        const double factor = is_real_valued(source.spec.kind)
+                                  ? (1 + fraction_of(random_word(key, block.matrix, row, col))) / 64
+                                  : power_of_two(static_cast<int>(step) - 2);
         factors.set_value(block.matrix, row, col, factor);
       }
     }

@@ -10,19 +10,40 @@ namespace gemmcheck {
 
 enum class DataKind : std::uint8_t {
   // Real-valued. An operand with scales gets these by quantizing bf16 values.
-  normal, uniform, positive, constant, alternating, heavy, outliers, cancel, magnitudes,
+  normal,
+  uniform,
+  positive,
+  constant,
+  alternating,
+  heavy,
+  outliers,
+  cancel,
+  magnitudes,
 
   // Stored as they are, with power-of-two scales.
-  exact, integers, halves, sparse, extremes, ties, wide, subnormal, identity, sequential, codes, nan,
+  exact,
+  integers,
+  halves,
+  sparse,
+  extremes,
+  ties,
+  wide,
+  subnormal,
+  identity,
+  sequential,
+  codes,
+  nan,
 };
 inline constexpr std::array<std::string_view, 21> data_names{
-    "normal",   "uniform", "positive", "constant", "alternating", "heavy", "outliers",  "cancel",   "magnitudes", "exact", "integers",
-    "halves",   "sparse",  "extremes", "ties",     "wide",        "subnormal", "identity", "sequential", "codes",  "nan"};
+    "normal", "uniform",    "positive",  "constant", "alternating", "heavy",  "outliers",
+    "cancel", "magnitudes", "exact",     "integers", "halves",      "sparse", "extremes",
+    "ties",   "wide",       "subnormal", "identity", "sequential",  "codes",  "nan"};
 
 constexpr bool is_real_valued(DataKind kind) { return kind < DataKind::exact; }
 
 enum class Plant : std::uint8_t { none, nan, inf, zero, special, nan_rows };
-inline constexpr std::array<std::string_view, 6> plant_names{"none", "nan", "inf", "zero", "special", "nan-rows"};
+inline constexpr std::array<std::string_view, 6> plant_names{"none", "nan",     "inf",
+                                                             "zero", "special", "nan-rows"};
 
 struct DataSpec {
   DataKind kind = DataKind::normal;

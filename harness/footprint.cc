@@ -42,7 +42,9 @@ Division divide(const Tensor& tensor, Index shortest_gap) {
   }
   for (const Axis& axis : division.axes) division.runs *= static_cast<double>(axis.count);
   for (const Axis& axis : division.axes) {
-    if (bytes_for(tensor.dtype, axis.distance - division.elements) >= shortest_gap && division.runs <= most_runs) break;
+    if (bytes_for(tensor.dtype, axis.distance - division.elements) >= shortest_gap &&
+        division.runs <= most_runs)
+      break;
     division.elements += (axis.count - 1) * axis.distance;
     division.runs /= static_cast<double>(axis.count);
     ++division.inner;
@@ -58,7 +60,8 @@ Footprint::Footprint(const Tensor& tensor, Index shortest_gap) : run_starts{0}, 
   run_bytes = bytes_for(tensor.dtype, division.elements);
   for (std::size_t i = 0; i < 3 && run_bytes > 0; ++i) {
     const Axis& axis = division.axes[i];
-    const Index below = tensor.layout.*strides[axis.number] < 0 ? -(axis.count - 1) * axis.distance * bits / 8 : 0;
+    const Index below =
+        tensor.layout.*strides[axis.number] < 0 ? -(axis.count - 1) * axis.distance * bits / 8 : 0;
     lowest += below;
     if (i < division.inner) {
       lowest_in_run_ += below;
@@ -67,7 +70,8 @@ Footprint::Footprint(const Tensor& tensor, Index shortest_gap) : run_starts{0}, 
     const std::size_t so_far = run_starts.size();
     runs_per_step_[axis.number] = static_cast<Index>(so_far);
     for (Index step = 1; step < axis.count; ++step) {
-      for (std::size_t run = 0; run < so_far; ++run) run_starts.push_back(run_starts[run] + step * axis.distance * bits / 8);
+      for (std::size_t run = 0; run < so_far; ++run)
+        run_starts.push_back(run_starts[run] + step * axis.distance * bits / 8);
     }
   }
   span = run_starts.back() + run_bytes;

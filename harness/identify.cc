@@ -16,7 +16,8 @@ struct Looser {
 
 std::string with_option(const Arithmetics& arithmetics, std::string_view option) {
   std::vector<std::string> alternatives;
-  for (const Arithmetic& arithmetic : arithmetics) alternatives.push_back(fmt::format("{} {}", arithmetic.text, option));
+  for (const Arithmetic& arithmetic : arithmetics)
+    alternatives.push_back(fmt::format("{} {}", arithmetic.text, option));
   return fmt::to_string(fmt::join(alternatives, " or "));
 }
 
@@ -27,16 +28,27 @@ std::vector<Looser> looser_arithmetics(const gc_problem& problem) {
   if (is_integer(a) && is_integer(b)) return {{"ieee", "sums in f32"}};
   const Arithmetics usual = parse_arithmetics("", a, b);
   const int bits = std::max(format_of(a).storage_bits, format_of(b).storage_bits);
-  std::vector<Looser> list{{to_string(usual), "the default, with no claim on the order"}, {with_option(usual, "flush"), "subnormals flushed to zero"}};
-  if (problem.beta != 0) list.push_back({with_option(usual, "round_before_c"), "the product rounded before c is added"});
+  std::vector<Looser> list{{to_string(usual), "the default, with no claim on the order"},
+                           {with_option(usual, "flush"), "subnormals flushed to zero"}};
+  if (problem.beta != 0)
+    list.push_back({with_option(usual, "round_before_c"), "the product rounded before c is added"});
   if (bits == 64) list.push_back({"ieee acc=f32 operands=f32", "f32 in place of f64"});
-  if (a == Dtype::f32) list.insert(list.end(), {{"ieee operands=tf32 or ampere or hopper", "tf32 in place of f32"}, {"ieee operands=bf16", "bf16 in place of f32"}});
-  if (bits <= 8) list.insert(list.end(), {{"ada promote=128", "Ada's FP8 instruction"}, {"hopper", "fast accumulation"}, {"ada", "fast accumulation on Ada"}});
+  if (a == Dtype::f32)
+    list.insert(list.end(), {{"ieee operands=tf32 or ampere or hopper", "tf32 in place of f32"},
+                             {"ieee operands=bf16", "bf16 in place of f32"}});
+  if (bits <= 8)
+    list.insert(list.end(), {{"ada promote=128", "Ada's FP8 instruction"},
+                             {"hopper", "fast accumulation"},
+                             {"ada", "fast accumulation on Ada"}});
   for (const char* partials : {"f16", "bf16"}) {
-    const std::string option = fmt::format("split={} partials={}", std::max<Index>(1, ceil_div(problem.k, 4)), partials);
-    list.push_back({with_option(usual, option), *partials == 'b' ? "partial sums kept in bf16" : "partial sums kept in f16"});
+    const std::string option =
+        fmt::format("split={} partials={}", std::max<Index>(1, ceil_div(problem.k, 4)), partials);
+    list.push_back({with_option(usual, option),
+                    *partials == 'b' ? "partial sums kept in bf16" : "partial sums kept in f16"});
   }
-  if (bits <= 16) list.push_back({a == Dtype::f16 && b == Dtype::f16 ? "ieee acc=f16 or hopper acc=f16" : "ieee acc=f16", "an f16 accumulator"});
+  if (bits <= 16)
+    list.push_back({a == Dtype::f16 && b == Dtype::f16 ? "ieee acc=f16 or hopper acc=f16" : "ieee acc=f16",
+                    "an f16 accumulator"});
   return list;
 }
 
@@ -72,7 +84,9 @@ std::vector<std::string> named_instructions(Dtype a, Dtype b) {
     if (a == Dtype::f16 || fp8) list.push_back(fmt::format("{} acc=f16", chip));
   }
   if (fp8) list.emplace_back("hopper widened");
-  if (a == Dtype::f32) list.insert(list.end(), {"ieee operands=tf32", "ieee operands=tf32 operand_round=rz", "ieee operands=bf16"});
+  if (a == Dtype::f32)
+    list.insert(list.end(),
+                {"ieee operands=tf32", "ieee operands=tf32 operand_round=rz", "ieee operands=bf16"});
   if (a == Dtype::f16) list.emplace_back("ieee acc=f16");
   return list;
 }
@@ -83,7 +97,8 @@ std::vector<std::string> custom_instructions(Dtype a) {
     for (int align = 8; align <= 32; ++align) {
       for (int keep = std::min(align, 23); keep >= 8; --keep) {
         for (const char* round : {"rz", "rn"}) {
-          list.push_back(fmt::format("custom step={} align={} keep={} round={}{}", step, align, keep, round, a == Dtype::f32 ? " operands=tf32 operand_round=rz" : ""));
+          list.push_back(fmt::format("custom step={} align={} keep={} round={}{}", step, align, keep, round,
+                                     a == Dtype::f32 ? " operands=tf32 operand_round=rz" : ""));
         }
       }
     }
@@ -94,7 +109,8 @@ std::vector<std::string> custom_instructions(Dtype a) {
 // How chains may be joined. With block scales, a bare name already promotes at each block.
 std::vector<std::string> chain_options(const gc_problem& problem) {
   const bool scaled = scale_block_of(gemm_of(problem)) > 0;
-  std::vector<std::string> promotions{"", " promote=128", " promote=32", " promote=64", " promote=256", " promote=512"};
+  std::vector<std::string> promotions{
+      "", " promote=128", " promote=32", " promote=64", " promote=256", " promote=512"};
   if (scaled) promotions = {" promote=128", " promote=64", " promote=32"};
   std::vector<std::string> list;
   for (const std::string split : {"", " split=512", " split=256", " split=128", " split=64"}) {
@@ -112,10 +128,14 @@ std::vector<std::string> chain_options(const gc_problem& problem) {
 std::string describe(const Arithmetic& arithmetic) {
   std::string text = fmt::format("multiply-adds in order of k, in {}", name_of(arithmetic.accumulator));
   if (arithmetic.is_tensor_core()) {
-    text = fmt::format("steps of {} products, aligned to {} bits; {} bits kept by {}", arithmetic.step, arithmetic.align, arithmetic.keep,
+    text = fmt::format("steps of {} products, aligned to {} bits; {} bits kept by {}", arithmetic.step,
+                       arithmetic.align, arithmetic.keep,
                        arithmetic.round == Rounding::toward_zero ? "truncation" : "rounding to nearest");
   }
-  if (arithmetic.operands) text += fmt::format("; operands {} to {}", arithmetic.operand_round == Rounding::toward_zero ? "cut" : "rounded", name_of(*arithmetic.operands));
+  if (arithmetic.operands)
+    text += fmt::format("; operands {} to {}",
+                        arithmetic.operand_round == Rounding::toward_zero ? "cut" : "rounded",
+                        name_of(*arithmetic.operands));
   if (arithmetic.promote > 0) text += fmt::format("; promotion every {}", arithmetic.promote);
   if (arithmetic.split > 0) text += fmt::format("; k split every {}", arithmetic.split);
   return text;
@@ -123,11 +143,14 @@ std::string describe(const Arithmetic& arithmetic) {
 
 class Identifier {
  public:
-  Identifier(Checker& checker, std::size_t algorithm, Case probe) : checker_(checker), algorithm_(algorithm), probe_(std::move(probe)) {}
+  Identifier(Checker& checker, std::size_t algorithm, Case probe)
+      : checker_(checker), algorithm_(algorithm), probe_(std::move(probe)) {}
 
   Identification run() {
-    Identification found{checker_.backend().info().algorithms[algorithm_].name, probe_.line.text(), probe_.dtypes()};
-    if (const auto scale = probe_.line.find("a.scale")) found.dtypes += fmt::format(", {} by {}", *scale, probe_.line.find("b.scale").value_or(""));
+    Identification found{checker_.backend().info().algorithms[algorithm_].name, probe_.line.text(),
+                         probe_.dtypes()};
+    if (const auto scale = probe_.line.find("a.scale"))
+      found.dtypes += fmt::format(", {} by {}", *scale, probe_.line.find("b.scale").value_or(""));
     try {
       std::tie(found.arithmetic, found.description) = search();
     } catch (const RunFailed& failure) {
@@ -166,21 +189,27 @@ class Identifier {
     const Dtype b = dtype_of(probe_.problem.b);
     const Sample start = sample("heavy", 1, short_depth);
     const Sample whole = sample("heavy", 2);
-    const std::array fresh{sample("normal", 3), sample("positive", 4), sample("outliers", 5), sample("sparse", 6)};
+    const std::array fresh{sample("normal", 3), sample("positive", 4), sample("outliers", 5),
+                           sample("sparse", 6)};
     const auto confirmed = [&](const std::string& text) {
-      return std::ranges::all_of(fresh, [&](const Sample& each) { return passes_as(each.tensors.problem, text); });
+      return std::ranges::all_of(fresh,
+                                 [&](const Sample& each) { return passes_as(each.tensors.problem, text); });
     };
 
     for (const bool named : {true, false}) {
       if (!named && a == Dtype::f64) break;
       for (const std::string& instruction : named ? named_instructions(a, b) : custom_instructions(a)) {
         const bool scaled = probe_.line.find("a.scale").has_value();
-        const auto fits_start = [&](const char* option) { return start.is_modelled_by(instruction + option, short_depth); };
-        const bool narrow_parts = named && (fits_start(" split=64 partials=bf16") || fits_start(" split=64 partials=f16"));
+        const auto fits_start = [&](const char* option) {
+          return start.is_modelled_by(instruction + option, short_depth);
+        };
+        const bool narrow_parts =
+            named && (fits_start(" split=64 partials=bf16") || fits_start(" split=64 partials=f16"));
         if (!fits_start("") && !(scaled && fits_start(" scaling=sequential")) && !narrow_parts) continue;
         for (const std::string& options : chain_options(probe_.problem)) {
           const std::string text = instruction + options + " ordered";
-          if (whole.is_modelled_by(instruction + options, probe_.problem.k) && confirmed(text)) return {text, describe(parse_arithmetics(text, a, b)[0])};
+          if (whole.is_modelled_by(instruction + options, probe_.problem.k) && confirmed(text))
+            return {text, describe(parse_arithmetics(text, a, b)[0])};
         }
       }
     }
@@ -188,7 +217,8 @@ class Identifier {
     std::vector<Looser> unordered = looser_arithmetics(probe_.problem);
     unordered.insert(unordered.begin(), {"ieee", "round to nearest"});
     for (const auto& [text, meaning] : unordered) {
-      if (passes_as(whole.tensors.problem, text) && confirmed(text)) return {text, fmt::format("{}; no known order gives its bits", meaning)};
+      if (passes_as(whole.tensors.problem, text) && confirmed(text))
+        return {text, fmt::format("{}; no known order gives its bits", meaning)};
     }
     return {"", "no known arithmetic fits"};
   }
@@ -201,16 +231,24 @@ class Identifier {
 }  // namespace
 
 void identify(Checker& checker, const std::function<void(const Identification&)>& on_found) {
-  constexpr std::array<std::string_view, 10> operands{
-      "a=f64", "a=f32", "a=tf32", "a=f16", "a=bf16", "a=e4m3", "a=e5m2", "a=e4m3 a.scale=1x128 b.scale=128x128",
-      "a=e4m3 a.scale=128x128 b.scale=1x128", "a=e4m3 a.scale=1x128 b.scale=1x128"};
+  constexpr std::array<std::string_view, 10> operands{"a=f64",
+                                                      "a=f32",
+                                                      "a=tf32",
+                                                      "a=f16",
+                                                      "a=bf16",
+                                                      "a=e4m3",
+                                                      "a=e5m2",
+                                                      "a=e4m3 a.scale=1x128 b.scale=128x128",
+                                                      "a=e4m3 a.scale=128x128 b.scale=1x128",
+                                                      "a=e4m3 a.scale=1x128 b.scale=1x128"};
   for (const std::size_t algorithm : checker.algorithms_for(GC_GEMM)) {
     for (const std::string_view words : operands) {
       // The widest output shows the most bits.
       const std::string_view outputs = words == "a=f64" ? "f64" : "f32,bf16,f16";
       std::optional<Case> probe;
       for (const std::string_view shape : {"m=128 n=128", "m=1024 n=1", "batch=2 m=128 n=128"}) {
-        const CasePattern pattern(fmt::format("gemm {} k=1024 {} scale.order=row,col d={}", shape, words, outputs));
+        const CasePattern pattern(
+            fmt::format("gemm {} k=1024 {} scale.order=row,col d={}", shape, words, outputs));
         for (Index i = 0; i < pattern.size() && !probe; ++i) {
           CaseLine line = pattern.at(i);
           if (!line.find("a.scale")) line.erase("scale.order");
@@ -229,7 +267,8 @@ std::optional<std::string> explain_failure(const gc_problem& problem, const Cont
   if (problem.op != GC_GEMM || is_integer(dtype_of(problem.d))) return std::nullopt;
   const std::string declared = to_string(contract.declaration.arithmetics);
   for (const auto& [text, meaning] : looser_arithmetics(problem)) {
-    if (text != declared && passes_as(problem, text, contract)) return fmt::format("it would pass as {:?}: {}", text, meaning);
+    if (text != declared && passes_as(problem, text, contract))
+      return fmt::format("it would pass as {:?}: {}", text, meaning);
   }
   return std::nullopt;
 }

@@ -22,7 +22,8 @@ Tensor without_broadcast(Tensor tensor) {
 }
 
 bool is_quantized(const DataSource& source, const Tensor& values, const Scale& scale) {
-  return scale.present() && is_real_valued(source.spec.kind) && format_of(values.dtype).storage_bits <= 8 && !is_integer(values.dtype);
+  return scale.present() && is_real_valued(source.spec.kind) && format_of(values.dtype).storage_bits <= 8 &&
+         !is_integer(values.dtype);
 }
 
 OwnedTensor unquantized(const DataSource& source, const Tensor& values) {
@@ -31,7 +32,8 @@ OwnedTensor unquantized(const DataSource& source, const Tensor& values) {
   return real;
 }
 
-void generate_operand(const DataSource& source, const Tensor& values, const Scale& scale, const QuantizeRule& rule) {
+void generate_operand(const DataSource& source, const Tensor& values, const Scale& scale,
+                      const QuantizeRule& rule) {
   if (is_quantized(source, values, scale)) {
     quantize(unquantized(source, values), values, scale, rule);
   } else {
@@ -71,8 +73,11 @@ void generate_addend(const Case& given, Slot slot, const Tensor& tensor) {
 
   // These kinds are about the factors.
   const DataKind kind = source.spec.kind;
-  if (!given.line.find("c.data") && (kind == DataKind::halves || kind == DataKind::ties || kind == DataKind::sparse)) source.spec.kind = DataKind::exact;
-  if (slot == Slot::c && given.problem.beta == 0) source.spec.kind = is_integer(tensor.dtype) ? DataKind::extremes : DataKind::nan;
+  if (!given.line.find("c.data") &&
+      (kind == DataKind::halves || kind == DataKind::ties || kind == DataKind::sparse))
+    source.spec.kind = DataKind::exact;
+  if (slot == Slot::c && given.problem.beta == 0)
+    source.spec.kind = is_integer(tensor.dtype) ? DataKind::extremes : DataKind::nan;
   generate_values(source, tensor);
   if (slot == Slot::c) plant_values(source, tensor);
 }
@@ -86,8 +91,10 @@ void generate_inputs(const Case& given, const gc_problem& packed) {
     return;
   }
   const Gemm gemm = gemm_of(packed);
-  generate_operand(source_for(given, Slot::a, given.a_data, packed.a_scale), gemm.a.values, gemm.a.scale, given.a_rule);
-  generate_operand(source_for(given, Slot::b, given.b_data, packed.b_scale), gemm.b.values, gemm.b.scale, given.b_rule);
+  generate_operand(source_for(given, Slot::a, given.a_data, packed.a_scale), gemm.a.values, gemm.a.scale,
+                   given.a_rule);
+  generate_operand(source_for(given, Slot::b, given.b_data, packed.b_scale), gemm.b.values, gemm.b.scale,
+                   given.b_rule);
   if (gemm.c.present()) generate_addend(given, Slot::c, gemm.c);
   if (gemm.bias.present()) generate_addend(given, Slot::bias, gemm.bias);
   if (gemm.grouping == Grouping::none) return;
@@ -103,7 +110,8 @@ double quantization_error(const Case& given, const gc_problem& packed) {
     real = unquantized(source, operand.values);
     operand = {.values = {real.dtype, operand.values.layout, real.data}};
     operand.values.layout.row_stride = real.layout.row_stride;
-    if (operand.values.layout.batch_stride != 0) operand.values.layout.batch_stride = real.layout.batch_stride;
+    if (operand.values.layout.batch_stride != 0)
+      operand.values.layout.batch_stride = real.layout.batch_stride;
   };
   restore(gemm.a, source_for(given, Slot::a, given.a_data, packed.a_scale), reals[0]);
   restore(gemm.b, source_for(given, Slot::b, given.b_data, packed.b_scale), reals[1]);

@@ -14,14 +14,16 @@ void set_interval(const Intervals& intervals, const Element& at, double low, dou
 void set_from_tolerances(const Gemm& gemm, const Declaration& declaration, const Intervals& intervals) {
   for_each_slice(gemm, [&](const Slice& slice) {
     const Tolerance tolerance(gemm, slice, declaration);
-    parallel_blocks({.batch = 1, .rows = slice.rows, .cols = gemm.n()}, 1, 64, 100.0 * static_cast<double>(slice.depth + 10), [&](const Block& block) {
-      for (Index col = block.col; col < block.col + block.cols; ++col) {
-        const Acceptance acceptance = tolerance.examine(block.row, col);
-        const Element at{slice.d_matrix, slice.first_row + block.row, col};
-        const bool is_open = acceptance.may_overflow && !std::isnan(acceptance.total);
-        set_interval(intervals, at, is_open ? -infinity : acceptance.lowest, is_open ? infinity : acceptance.highest);
-      }
-    });
+    parallel_blocks({.batch = 1, .rows = slice.rows, .cols = gemm.n()}, 1, 64,
+                    100.0 * static_cast<double>(slice.depth + 10), [&](const Block& block) {
+                      for (Index col = block.col; col < block.col + block.cols; ++col) {
+                        const Acceptance acceptance = tolerance.examine(block.row, col);
+                        const Element at{slice.d_matrix, slice.first_row + block.row, col};
+                        const bool is_open = acceptance.may_overflow && !std::isnan(acceptance.total);
+                        set_interval(intervals, at, is_open ? -infinity : acceptance.lowest,
+                                     is_open ? infinity : acceptance.highest);
+                      }
+                    });
   });
 }
 
@@ -39,7 +41,8 @@ Intervals acceptable_intervals(const gc_problem& problem, const Contract& contra
     convert(view_of(expected.one_end.problem, slot), intervals.low, {});
     convert(view_of(expected.ends()[1], slot), intervals.high, {});
     for (Index i = 0; expected.other_end && i < output.layout.count(); ++i) {
-      const Element at{i / output.layout.cols / output.layout.rows, i / output.layout.cols % output.layout.rows, i % output.layout.cols};
+      const Element at{i / output.layout.cols / output.layout.rows,
+                       i / output.layout.cols % output.layout.rows, i % output.layout.cols};
       const double one = intervals.low.value(at.matrix, at.row, at.col);
       const double other = intervals.high.value(at.matrix, at.row, at.col);
       set_interval(intervals, at, std::min(one, other), std::max(one, other));
@@ -47,7 +50,8 @@ Intervals acceptable_intervals(const gc_problem& problem, const Contract& contra
   }
   if (problem.op != GC_GEMM) return intervals;
   for_each_spare_row(gemm_of(problem), [&](Index matrix, Index row) {
-    for (Index col = 0; col < problem.n; ++col) set_interval(intervals, {matrix, row, col}, -infinity, infinity);
+    for (Index col = 0; col < problem.n; ++col)
+      set_interval(intervals, {matrix, row, col}, -infinity, infinity);
   });
   return intervals;
 }

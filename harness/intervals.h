@@ -5,14 +5,15 @@
 
 namespace gemmcheck {
 
-// For the main output, in f32 or, where that is too narrow, f64. A value passes if it lies from low to high, or if it
-// is NaN and so is low + high. That makes -Inf to Inf mean that anything passes.
+// For the main output, in f32 or, where that is too narrow, f64. A value passes if it lies from low to high,
+// or if it is NaN and so is low + high. That makes -Inf to Inf mean that anything passes.
 struct Intervals {
   OwnedTensor low;
   OwnedTensor high;
 };
 
-// Each element gets the replay that the judge gives only to suspects, so this takes far longer than a verdict.
+// Each element gets the replay that the judge gives only to suspects, so this takes far longer than a
+// verdict.
 Intervals acceptable_intervals(const gc_problem& problem, const Contract& contract);
 
 }  // namespace gemmcheck

@@ -14,7 +14,8 @@ namespace {
 enum class Strictness : std::uint8_t { values, signed_zeros, codes };
 
 // `slack` is in last places.
-bool is_acceptable(Strictness strictness, Index slack, Dtype dtype, Code actual, Code one_end, Code other_end) {
+bool is_acceptable(Strictness strictness, Index slack, Dtype dtype, Code actual, Code one_end,
+                   Code other_end) {
   if (actual == one_end || strictness == Strictness::codes) return actual == one_end;
   const double value = decode(dtype, actual);
   const double expected = decode(dtype, one_end);
@@ -22,14 +23,17 @@ bool is_acceptable(Strictness strictness, Index slack, Dtype dtype, Code actual,
     const bool has_own_code = format_of(dtype).mantissa_bits > 3;
     return std::isnan(value) && std::isnan(expected) && !(has_own_code && actual == unwritten_code(dtype));
   }
-  if (value == 0 && expected == 0) return strictness == Strictness::values || std::signbit(value) == std::signbit(expected);
+  if (value == 0 && expected == 0)
+    return strictness == Strictness::values || std::signbit(value) == std::signbit(expected);
   const auto [low, high] = std::minmax({ordinal(dtype, one_end), ordinal(dtype, other_end)});
   return ordinal(dtype, actual) >= low - slack && ordinal(dtype, actual) <= high + slack;
 }
 
 bool have_equal_bytes(const Tensor& x, const Tensor& y, const Block& block, Index row) {
   if (x.layout.col_stride != 1 || y.layout.col_stride != 1 || is_nibble(x.dtype)) return false;
-  const auto start = [&](const Tensor& tensor) { return tensor.data + bytes_for(tensor.dtype, tensor.layout.offset(block.matrix, row, block.col)); };
+  const auto start = [&](const Tensor& tensor) {
+    return tensor.data + bytes_for(tensor.dtype, tensor.layout.offset(block.matrix, row, block.col));
+  };
   return std::memcmp(start(x), start(y), bytes_for(x.dtype, block.cols)) == 0;
 }
 
@@ -40,14 +44,18 @@ Verdict judge_codes(const gc_problem& problem, const Expectation& expectation, S
     if (!is_output(slot) || !actual.present()) continue;
     const Tensor one_end = view_of(expectation.ends()[0], slot);
     const Tensor other_end = view_of(expectation.ends()[1], slot);
-    const bool is_inexact_scale = expectation.other_end && (slot == Slot::scale || slot == Slot::scale_transposed) && actual.dtype == Dtype::f32 && problem.power_of_two == 0;
+    const bool is_inexact_scale = expectation.other_end &&
+                                  (slot == Slot::scale || slot == Slot::scale_transposed) &&
+                                  actual.dtype == Dtype::f32 && problem.power_of_two == 0;
     WrongSet wrong(problem, slot);
     parallel_pieces(actual.layout, 0.5, [&](const Block& block) {
       for (Index row = block.row; row < block.row + block.rows; ++row) {
         if (have_equal_bytes(actual, one_end, block, row)) continue;
         for (Index col = block.col; col < block.col + block.cols; ++col) {
           const auto code = [&](const Tensor& tensor) { return tensor.code(block.matrix, row, col); };
-          if (!is_acceptable(strictness, is_inexact_scale ? 4 : 0, actual.dtype, code(actual), code(one_end), code(other_end))) wrong.mark({block.matrix, row, col});
+          if (!is_acceptable(strictness, is_inexact_scale ? 4 : 0, actual.dtype, code(actual), code(one_end),
+                             code(other_end)))
+            wrong.mark({block.matrix, row, col});
         }
       }
     });
@@ -67,7 +75,8 @@ Instance blank_expectation(const gc_problem& problem) {
   Instance expected = Instance::with_fresh_outputs(problem);
   if (problem.op != GC_GEMM) return expected;
   for_each_spare_row(gemm_of(problem), [&](Index matrix, Index row) {
-    copy_block(view_of(problem.d), {matrix, row, 0, 1, problem.n}, view_of(expected.problem.d), matrix, row, 0);
+    copy_block(view_of(problem.d), {matrix, row, 0, 1, problem.n}, view_of(expected.problem.d), matrix, row,
+               0);
   });
   return expected;
 }
@@ -76,20 +85,24 @@ Verdict judge_spare_rows(const gc_problem& problem, const Contract& contract) {
   const Gemm gemm = gemm_of(problem);
   const auto expected_code = [&](const Element& at) {
     if (contract.spare_rows == GC_ZEROED) return Code{0};
-    return contract.c_is_d && gemm.c.present() ? gemm.c.code(at.matrix, at.row, at.col) : unwritten_code(gemm.d.dtype);
+    return contract.c_is_d && gemm.c.present() ? gemm.c.code(at.matrix, at.row, at.col)
+                                               : unwritten_code(gemm.d.dtype);
   };
   WrongSet wrong(problem, Slot::d);
   for_each_spare_row(gemm, [&](Index matrix, Index row) {
     for (Index col = 0; col < problem.n; ++col) {
       const bool is_zero = contract.spare_rows == GC_ZEROED && gemm.d.value(matrix, row, col) == 0;
-      if (!is_zero && gemm.d.code(matrix, row, col) != expected_code({matrix, row, col})) wrong.mark({matrix, row, col});
+      if (!is_zero && gemm.d.code(matrix, row, col) != expected_code({matrix, row, col}))
+        wrong.mark({matrix, row, col});
     }
   });
   if (wrong.empty()) return {};
   Verdict verdict = failure(Check::exact, wrong.describe([&](Mismatch& mismatch) {
-    mismatch.lowest = mismatch.highest = mismatch.expected = decode(gemm.d.dtype, expected_code(mismatch.element));
+    mismatch.lowest = mismatch.highest = mismatch.expected =
+        decode(gemm.d.dtype, expected_code(mismatch.element));
   }));
-  verdict.reason += contract.spare_rows == GC_ZEROED ? ": rows in no group should be zeroed" : ": rows in no group should be left alone";
+  verdict.reason += contract.spare_rows == GC_ZEROED ? ": rows in no group should be zeroed"
+                                                     : ": rows in no group should be left alone";
   return verdict;
 }
 
@@ -111,7 +124,8 @@ void compute_model(const gc_problem& problem, const Arithmetic& arithmetic, bool
 }
 
 bool needs_tolerances(const gc_problem& problem, const Contract& contract) {
-  return problem.op == GC_GEMM && !is_integer(dtype_of(problem.d)) && !contract.declaration.arithmetics.front().ordered;
+  return problem.op == GC_GEMM && !is_integer(dtype_of(problem.d)) &&
+         !contract.declaration.arithmetics.front().ordered;
 }
 
 Expectation expectation_for(const gc_problem& problem, const Contract& contract) {
@@ -122,7 +136,8 @@ Expectation expectation_for(const gc_problem& problem, const Contract& contract)
     expected.check = Check::bit_accurate;
   } else if (problem.op == GC_QUANTIZE && arithmetic.approximate_division) {
     compute_reference(expected.one_end.problem, 1 - approximate_division_error);
-    compute_reference(expected.other_end.emplace(blank_expectation(problem)).problem, 1 + approximate_division_error);
+    compute_reference(expected.other_end.emplace(blank_expectation(problem)).problem,
+                      1 + approximate_division_error);
     expected.check = Check::bounded;
   } else {
     compute_reference(expected.one_end.problem);
@@ -138,12 +153,14 @@ Verdict judge(const gc_problem& problem, const Contract& contract) {
 
   // The sign of a zero sum depends on the order, but that of a converted zero does not.
   const Strictness usual = problem.op == GC_GEMM ? Strictness::values : Strictness::signed_zeros;
-  return judge_codes(problem, expectation_for(problem, contract), contract.every_bit ? Strictness::codes : usual);
+  return judge_codes(problem, expectation_for(problem, contract),
+                     contract.every_bit ? Strictness::codes : usual);
 }
 
 Verdict judge_by(Criterion criterion, const gc_problem& problem, const gc_problem* other) {
   gc_problem wanted = problem;
-  const bool unrounded = criterion == Criterion::rmse && problem.op == GC_GEMM && !is_integer(dtype_of(problem.d)) && problem.d.dtype != GC_F64;
+  const bool unrounded = criterion == Criterion::rmse && problem.op == GC_GEMM &&
+                         !is_integer(dtype_of(problem.d)) && problem.d.dtype != GC_F64;
   if (unrounded) wanted.d.dtype = GC_F32;
   const Instance exact = Instance::with_fresh_outputs(wanted);
   if (other == nullptr) {
@@ -158,7 +175,9 @@ Verdict judge_by(Criterion criterion, const gc_problem& problem, const gc_proble
     const Tensor expected = view_of(other != nullptr ? *other : exact.problem, slot);
     const Comparison comparison = compare(criterion, expected, actual);
     if (slot == main_output(problem) || !comparison.passed) {
-      verdict.reason = fmt::format("{} of {} is {:.3g}", criterion == Criterion::rmse ? name : "the largest error", name_of(slot), comparison.figure);
+      verdict.reason =
+          fmt::format("{} of {} is {:.3g}", criterion == Criterion::rmse ? name : "the largest error",
+                      name_of(slot), comparison.figure);
     }
     if (comparison.passed) continue;
     verdict.status = Status::fail;

@@ -13,7 +13,8 @@ struct Contract {
   gc_spare_rows spare_rows = GC_UNSPECIFIED;
   bool c_is_d = false;
 
-  // For an ordered arithmetic: the signs of zeros and the codes of NaN count too, and c starts the first chain.
+  // For an ordered arithmetic: the signs of zeros and the codes of NaN count too, and c starts the first
+  // chain.
   bool every_bit = false;
   bool c_is_initial = false;
 };
@@ -33,7 +34,9 @@ struct Expectation {
   std::optional<Instance> other_end;
   Check check = Check::exact;
 
-  [[nodiscard]] std::array<gc_problem, 2> ends() const { return {one_end.problem, other_end ? other_end->problem : one_end.problem}; }
+  [[nodiscard]] std::array<gc_problem, 2> ends() const {
+    return {one_end.problem, other_end ? other_end->problem : one_end.problem};
+  }
 };
 
 Expectation expectation_for(const gc_problem& problem, const Contract& contract);

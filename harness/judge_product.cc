@@ -10,8 +10,8 @@
 namespace gemmcheck {
 namespace {
 
-// A replay costs as much as thousands of outputs of the fast product, so only the most suspect elements get one.
-// While replays keep finding errors, up to this many times more follow, to show how far the damage goes.
+// A replay costs as much as thousands of outputs of the fast product, so only the most suspect elements get
+// one. While replays keep finding errors, up to this many times more follow, to show how far the damage goes.
 constexpr std::size_t rounds_of_replays = 16;
 
 std::size_t replays_for(const Gemm& gemm, const Slice& slice) {
@@ -21,7 +21,8 @@ std::size_t replays_for(const Gemm& gemm, const Slice& slice) {
 
 class ProductJudge {
  public:
-  ProductJudge(const gc_problem& problem, const Declaration& declaration) : gemm_(gemm_of(problem)), declaration_(declaration), wrong_(problem, Slot::d) {}
+  ProductJudge(const gc_problem& problem, const Declaration& declaration)
+      : gemm_(gemm_of(problem)), declaration_(declaration), wrong_(problem, Slot::d) {}
 
   Verdict verdict() {
     for_each_slice(gemm_, [&](const Slice& slice) { judge_slice(slice); });
@@ -43,7 +44,8 @@ class ProductJudge {
     BestCandidates largest(4);
     std::mutex mutex;
     tolerance.product().for_each_tile([&](const Tile& tile) {
-      const Screening found = screen(tolerance, tile, rounds_of_replays * replays, [&](Index row, Index col) { wrong_.mark({slice.d_matrix, row, col}); });
+      const Screening found = screen(tolerance, tile, rounds_of_replays * replays,
+                                     [&](Index row, Index col) { wrong_.mark({slice.d_matrix, row, col}); });
       const std::scoped_lock lock(mutex);
       for (const Candidate& suspect : found.suspects) suspects.offer(suspect);
       if (found.nearest.score > 0) nearest.offer(found.nearest);
@@ -52,7 +54,8 @@ class ProductJudge {
 
     const std::vector<Candidate> ranked = suspects.take();
     for (std::size_t begin = 0; begin < ranked.size(); begin += replays) {
-      if (!replay(tolerance, std::span(ranked).subspan(begin, std::min(replays, ranked.size() - begin)))) break;
+      if (!replay(tolerance, std::span(ranked).subspan(begin, std::min(replays, ranked.size() - begin))))
+        break;
     }
 
     // These only inform the report, and one slice can do that for a whole batch.
@@ -60,7 +63,8 @@ class ProductJudge {
     for (const Candidate& candidate : largest.take()) {
       if (rejects_zeros_) break;
       const Acceptance acceptance = examine(tolerance, candidate);
-      if (round_to(gemm_.d.dtype, gemm_.activate(acceptance.total), gemm_.cast) != 0) has_nonzero_result_ = true;
+      if (round_to(gemm_.d.dtype, gemm_.activate(acceptance.total), gemm_.cast) != 0)
+        has_nonzero_result_ = true;
       if (!accepts(gemm_, acceptance, 0)) rejects_zeros_ = true;
     }
   }
@@ -68,12 +72,15 @@ class ProductJudge {
   // Returns whether any was wrong.
   bool replay(const Tolerance& tolerance, std::span<const Candidate> candidates) {
     std::atomic<bool> any_wrong = false;
-    parallel_for(std::ssize(candidates), 100.0 * static_cast<double>(std::ssize(candidates) * tolerance.product().a().depth()), [&](Index i) {
-      const Candidate& at = candidates[i];
-      if (accepts(gemm_, examine(tolerance, at), gemm_.d.value(at.matrix, at.row, at.col))) return;
-      wrong_.mark({at.matrix, at.row, at.col});
-      any_wrong = true;
-    });
+    parallel_for(std::ssize(candidates),
+                 100.0 * static_cast<double>(std::ssize(candidates) * tolerance.product().a().depth()),
+                 [&](Index i) {
+                   const Candidate& at = candidates[i];
+                   if (accepts(gemm_, examine(tolerance, at), gemm_.d.value(at.matrix, at.row, at.col)))
+                     return;
+                   wrong_.mark({at.matrix, at.row, at.col});
+                   any_wrong = true;
+                 });
     return any_wrong;
   }
 
@@ -82,7 +89,9 @@ class ProductJudge {
     const Acceptance acceptance = tolerance.examine(at.row - tolerance.product().slice().first_row, at.col);
     const double output = gemm_.d.value(at.matrix, at.row, at.col);
     const double activated = gemm_.activate(acceptance.total);
-    const bool is_measurable = acceptance.tolerance > 0 && std::isfinite(output) && output != round_to(gemm_.d.dtype, activated, gemm_.cast) && !acceptance.may_overflow;
+    const bool is_measurable = acceptance.tolerance > 0 && std::isfinite(output) &&
+                               output != round_to(gemm_.d.dtype, activated, gemm_.cast) &&
+                               !acceptance.may_overflow;
     const std::scoped_lock lock(mutex_);
     check_ = std::max(check_, acceptance.check);
     if (is_measurable) share_ = std::max(share_, Excess(gemm_)(activated, output) / acceptance.tolerance);
@@ -96,19 +105,27 @@ class ProductJudge {
     check_ = Check::exact;
     Errors errors = wrong_.describe([&](Mismatch& mismatch) {
       const Element at = mismatch.element;
-      const auto holds = [&](const Slice& slice) { return slice.d_matrix == at.matrix && at.row >= slice.first_row && at.row < slice.first_row + slice.rows; };
-      if (!tolerance || !holds(tolerance->product().slice())) tolerance.emplace(gemm_, *std::ranges::find_if(slices, holds), declaration_);
+      const auto holds = [&](const Slice& slice) {
+        return slice.d_matrix == at.matrix && at.row >= slice.first_row &&
+               at.row < slice.first_row + slice.rows;
+      };
+      if (!tolerance || !holds(tolerance->product().slice()))
+        tolerance.emplace(gemm_, *std::ranges::find_if(slices, holds), declaration_);
       const Acceptance acceptance = examine(*tolerance, {0, at.matrix, at.row, at.col});
       mismatch.expected = round_to(gemm_.d.dtype, gemm_.activate(acceptance.total), gemm_.cast);
       mismatch.lowest = acceptance.lowest;
       mismatch.highest = acceptance.highest;
 
-      // Output in the other order has element number row * n + col at that number's place in a column-major one.
+      // Output in the other order has element number row * n + col at that number's place in a column-major
+      // one.
       const Index number = at.row * gemm_.n() + at.col;
       const Index m = gemm_.d.layout.rows;
-      if (gemm_.grouping == Grouping::none && accepts(gemm_, tolerance->examine(number % m, number / m), mismatch.actual)) ++transposed;
+      if (gemm_.grouping == Grouping::none &&
+          accepts(gemm_, tolerance->examine(number % m, number / m), mismatch.actual))
+        ++transposed;
     });
-    if (transposed == std::ssize(errors.first) && transposed > 1 && 2 * errors.count >= errors.of) errors.pattern = "transposed";
+    if (transposed == std::ssize(errors.first) && transposed > 1 && 2 * errors.count >= errors.of)
+      errors.pattern = "transposed";
     Verdict verdict = failure(check_, std::move(errors));
     verdict.share = share_;
     return verdict;
@@ -126,13 +143,20 @@ class ProductJudge {
 
 }  // namespace
 
-Verdict judge_product(const gc_problem& problem, const Declaration& declaration) { return ProductJudge(problem, declaration).verdict(); }
+Verdict judge_product(const gc_problem& problem, const Declaration& declaration) {
+  return ProductJudge(problem, declaration).verdict();
+}
 
 Verdict failure(Check check, Errors errors) {
   // The noise check replays only so many elements.
-  std::string reason = fmt::format("{}{} of {} elements of {} {} wrong", check == Check::noise && errors.count < errors.of ? "at least " : "", errors.count,
-                                   errors.of, name_of(errors.slot), errors.count == 1 ? "is" : "are");
-  return {.status = Status::fail, .reason = std::move(reason), .check = std::string(name_of(check)), .errors = std::move(errors)};
+  std::string reason =
+      fmt::format("{}{} of {} elements of {} {} wrong",
+                  check == Check::noise && errors.count < errors.of ? "at least " : "", errors.count,
+                  errors.of, name_of(errors.slot), errors.count == 1 ? "is" : "are");
+  return {.status = Status::fail,
+          .reason = std::move(reason),
+          .check = std::string(name_of(check)),
+          .errors = std::move(errors)};
 }
 
 }  // namespace gemmcheck

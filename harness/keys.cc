@@ -39,7 +39,9 @@ class KeyTable {
   std::vector<Key> keys;
 
  private:
-  void add(std::string name, unsigned ops, ValueKind kind, std::string_view usual = "") { keys.push_back({std::move(name), ops, kind, usual}); }
+  void add(std::string name, unsigned ops, ValueKind kind, std::string_view usual = "") {
+    keys.push_back({std::move(name), ops, kind, usual});
+  }
 
   void integer(std::string name, unsigned ops, Index least, Index most, std::string_view usual = "") {
     keys.push_back({std::move(name), ops, ValueKind::integer, usual, {}, least, most});
@@ -67,7 +69,8 @@ class KeyTable {
       integer(prefix + "scale.pad", ops, 0, longest_axis, prefix.empty() ? "0" : "");
       add(prefix + "global_scale", prefix.empty() ? quantize : gemm, ValueKind::real, "1");
     }
-    for (const char* name : {"a.zero_point", "b.zero_point", "d.zero_point"}) integer(name, gemm, -128, 255, "0");
+    for (const char* name : {"a.zero_point", "b.zero_point", "d.zero_point"})
+      integer(name, gemm, -128, 255, "0");
     choice("recipe", gemm | quantize, recipe_names);
     integer("pow2", gemm | quantize, 0, 1, "0");
     add("epsilon", gemm | quantize, ValueKind::real);
@@ -114,7 +117,8 @@ std::string normalize_block(std::string_view value) {
   constexpr std::array<std::string_view, 4> forms{"row", "tensor", "1x128", "128x128"};
   const std::vector<std::string_view> sides = split(value, 'x');
   if (sides.size() != 2) return std::string(forms.at(parse_choice<std::size_t>("block size", value, forms)));
-  return fmt::format("{}x{}", parse_integer(sides[0], 1, longest_axis), parse_integer(sides[1], 1, longest_axis));
+  return fmt::format("{}x{}", parse_integer(sides[0], 1, longest_axis),
+                     parse_integer(sides[1], 1, longest_axis));
 }
 
 }  // namespace
@@ -124,17 +128,20 @@ std::string Key::normalize(std::string_view value) const {
     case ValueKind::integer: return std::to_string(parse_integer(value, least, most));
     case ValueKind::real: return fmt::to_string(parse_real(value));
     case ValueKind::dtype_or_d:
-    case ValueKind::dtype: return std::string(kind == ValueKind::dtype_or_d && value == "d" ? value : name_of(parse_dtype(value)));
+    case ValueKind::dtype:
+      return std::string(kind == ValueKind::dtype_or_d && value == "d" ? value : name_of(parse_dtype(value)));
     case ValueKind::choice: return std::string(choices[parse_choice<std::size_t>("value", value, choices)]);
     case ValueKind::block: return normalize_block(value);
     case ValueKind::integers: {
       std::string text;
-      for (const std::string_view item : split(value, ':')) text.append(text.empty() ? "" : ":").append(std::to_string(parse_integer(item, least, most)));
+      for (const std::string_view item : split(value, ':'))
+        text.append(text.empty() ? "" : ":").append(std::to_string(parse_integer(item, least, most)));
       return text;
     }
     case ValueKind::name: break;
   }
-  if (value.empty() || value.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") != std::string_view::npos) {
+  if (value.empty() ||
+      value.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_") != std::string_view::npos) {
     throw InputError(quote(value) + " is not a name of letters, digits, - and _");
   }
   return std::string(value);

@@ -39,7 +39,8 @@ const Key& key_for(gc_op op, std::string_view name);
 inline constexpr std::int64_t longest_axis = std::int64_t{1} << 40;
 
 inline constexpr std::array<std::string_view, 2> order_names{"row", "col"};
-inline constexpr std::array<std::string_view, 5> scale_order_names{"row", "col", "row4", "swizzled", "packed"};
+inline constexpr std::array<std::string_view, 5> scale_order_names{"row", "col", "row4", "swizzled",
+                                                                   "packed"};
 inline constexpr std::array<std::string_view, 2> activation_names{"none", "relu"};
 inline constexpr std::array<std::string_view, 2> group_axis_names{"m", "k"};
 inline constexpr std::array<std::string_view, 3> group_table_names{"offsets", "indices", "counts"};

@@ -6,13 +6,16 @@
 namespace gemmcheck {
 
 gc_tensor& tensor_at(gc_problem& problem, Slot slot) {
-  const PerSlot<gc_tensor*> tensors{{&problem.a, &problem.b, &problem.c, &problem.bias, &problem.a_scale.factors, &problem.b_scale.factors,
-                                     &problem.groups, &problem.x, &problem.d, &problem.carried_scale, &problem.q, &problem.scale.factors,
-                                     &problem.q_transposed, &problem.scale_transposed.factors}};
+  const PerSlot<gc_tensor*> tensors{
+      {&problem.a, &problem.b, &problem.c, &problem.bias, &problem.a_scale.factors, &problem.b_scale.factors,
+       &problem.groups, &problem.x, &problem.d, &problem.carried_scale, &problem.q, &problem.scale.factors,
+       &problem.q_transposed, &problem.scale_transposed.factors}};
   return *tensors[slot];
 }
 
-Tensor view_of(const gc_problem& problem, Slot slot) { return view_of(tensor_at(const_cast<gc_problem&>(problem), slot)); }
+Tensor view_of(const gc_problem& problem, Slot slot) {
+  return view_of(tensor_at(const_cast<gc_problem&>(problem), slot));
+}
 
 Gemm gemm_of(const gc_problem& problem) {
   return {.a = {view_of(problem.a), view_of(problem.a_scale), problem.a_global_scale, problem.a_zero_point},
@@ -31,7 +34,8 @@ Gemm gemm_of(const gc_problem& problem) {
 }
 
 QuantizeRule quantize_rule_of(const gc_problem& problem) {
-  return {static_cast<Recipe>(problem.recipe), problem.epsilon, problem.power_of_two != 0, problem.global_scale};
+  return {static_cast<Recipe>(problem.recipe), problem.epsilon, problem.power_of_two != 0,
+          problem.global_scale};
 }
 
 void compute_reference(const gc_problem& problem, float skew) {
@@ -44,7 +48,8 @@ void compute_reference(const gc_problem& problem, float skew) {
     case GC_QUANTIZE:
       quantize(x, view_of(problem.q), view_of(problem.scale), quantize_rule_of(problem), skew);
       if (problem.q_transposed.batch == 0) break;
-      quantize(x.transposed(), view_of(problem.q_transposed), view_of(problem.scale_transposed), quantize_rule_of(problem), skew);
+      quantize(x.transposed(), view_of(problem.q_transposed), view_of(problem.scale_transposed),
+               quantize_rule_of(problem), skew);
       break;
     case GC_CONVERT: convert(x, view_of(problem.q), cast_of(problem)); break;
     case GC_FILL: fill(view_of(problem.d), problem.value); break;
@@ -54,7 +59,8 @@ void compute_reference(const gc_problem& problem, float skew) {
 Code unwritten_code(Dtype dtype) {
   const Format& format = format_of(dtype);
   if (format.is_integer()) return Code{0xA5A5A5A5} >> (32 - format.storage_bits);
-  const Code payload = format.has_infinity() && format.mantissa_bits > 2 ? Code{0x15} << format.unused_low_bits : 0;
+  const Code payload =
+      format.has_infinity() && format.mantissa_bits > 2 ? Code{0x15} << format.unused_low_bits : 0;
   return encode(dtype, -not_a_number) ^ payload;
 }
 
@@ -65,7 +71,8 @@ Packing pack(const gc_problem& described, bool c_is_d, std::byte* inputs, std::b
     gc_tensor& tensor = tensor_at(packing.problem, slot);
     if (tensor.batch == 0) continue;
     const bool broadcast = tensor.batch > 1 && tensor.batch_stride == 0;
-    Tensor packed{dtype_of(tensor), Layout::packed(dtype_of(tensor), broadcast ? 1 : tensor.batch, tensor.rows, tensor.cols)};
+    Tensor packed{dtype_of(tensor),
+                  Layout::packed(dtype_of(tensor), broadcast ? 1 : tensor.batch, tensor.rows, tensor.cols)};
     Index& used = is_output(slot) ? packing.output_bytes : packing.input_bytes;
     std::byte* const base = is_output(slot) ? outputs : inputs;
     if (base != nullptr) packed.data = base + used;

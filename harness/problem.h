@@ -1,5 +1,5 @@
-// A gc_problem is how the harness holds a case's tensors. As described, it has the case's own layouts and no data.
-// Packed, it has every tensor row-major in the harness's memory.
+// A gc_problem is how the harness holds a case's tensors. As described, it has the case's own layouts and no
+// data. Packed, it has every tensor row-major in the harness's memory.
 #pragma once
 
 #include <array>
@@ -19,9 +19,36 @@ class MachineError : public std::runtime_error {
 inline constexpr std::array<std::string_view, 4> op_names{"gemm", "quantize", "convert", "fill"};
 
 // A tensor's part in a problem. An input's number keys its random data, so those never change.
-enum class Slot : std::uint8_t { a, b, c, bias, a_scale, b_scale, groups, x, d, carried_scale, q, scale, q_transposed, scale_transposed };
-inline constexpr std::array<std::string_view, 14> slot_names{
-    "a", "b", "c", "bias", "a_scale", "b_scale", "groups", "x", "d", "carried_scale", "q", "scale", "q_transposed", "scale_transposed"};
+enum class Slot : std::uint8_t {
+  a,
+  b,
+  c,
+  bias,
+  a_scale,
+  b_scale,
+  groups,
+  x,
+  d,
+  carried_scale,
+  q,
+  scale,
+  q_transposed,
+  scale_transposed
+};
+inline constexpr std::array<std::string_view, 14> slot_names{"a",
+                                                             "b",
+                                                             "c",
+                                                             "bias",
+                                                             "a_scale",
+                                                             "b_scale",
+                                                             "groups",
+                                                             "x",
+                                                             "d",
+                                                             "carried_scale",
+                                                             "q",
+                                                             "scale",
+                                                             "q_transposed",
+                                                             "scale_transposed"};
 
 inline constexpr auto all_slots = [] {
   std::array<Slot, slot_names.size()> slots{};
@@ -42,7 +69,9 @@ gc_tensor& tensor_at(gc_problem& problem, Slot slot);
 Tensor view_of(const gc_problem& problem, Slot slot);
 
 // The output that the operation is named for.
-inline Slot main_output(const gc_problem& problem) { return problem.op == GC_GEMM || problem.op == GC_FILL ? Slot::d : Slot::q; }
+inline Slot main_output(const gc_problem& problem) {
+  return problem.op == GC_GEMM || problem.op == GC_FILL ? Slot::d : Slot::q;
+}
 
 Gemm gemm_of(const gc_problem& problem);
 QuantizeRule quantize_rule_of(const gc_problem& problem);
@@ -50,7 +79,8 @@ QuantizeRule quantize_rule_of(const gc_problem& problem);
 // Writes the exact outputs. `skew` is that of quantize().
 void compute_reference(const gc_problem& problem, float skew = 1);
 
-// What an output holds until it is written. Where the dtype has room, it is a NaN that no arithmetic produces.
+// What an output holds until it is written. Where the dtype has room, it is a NaN that no arithmetic
+// produces.
 Code unwritten_code(Dtype dtype);
 
 enum class GuardSide : std::uint8_t { end, start };
@@ -66,7 +96,8 @@ struct Placement {
   bool c_is_d = false;
   GuardSide guard = GuardSide::end;
   Launch launch = Launch::plain;
-  PerSlot<Index> offsets{};  // In elements, from an address aligned to 256 bytes. Zero asks for no such alignment.
+  PerSlot<Index>
+      offsets{};  // In elements, from an address aligned to 256 bytes. Zero asks for no such alignment.
 };
 
 struct Packing {
@@ -75,8 +106,8 @@ struct Packing {
   Index output_bytes = 0;
 };
 
-// Packs the inputs one after another, and the outputs likewise. Null addresses only measure. A broadcast tensor
-// stays one matrix. c is apart from d, and is left out if it is d and beta is zero.
+// Packs the inputs one after another, and the outputs likewise. Null addresses only measure. A broadcast
+// tensor stays one matrix. c is apart from d, and is left out if it is d and beta is zero.
 Packing pack(const gc_problem& described, bool c_is_d, std::byte* inputs, std::byte* outputs);
 
 // Between problems whose tensors have the same shapes and dtypes. Those that `from` lacks are left alone.

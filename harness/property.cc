@@ -12,7 +12,8 @@ std::vector<Property>& registry() {
 
 }  // namespace
 
-Trial::Trial(Checker& checker, std::size_t algorithm, const Plan& plan, const Case& given, const Verdict& verdict)
+Trial::Trial(Checker& checker, std::size_t algorithm, const Plan& plan, const Case& given,
+             const Verdict& verdict)
     : checker_(&checker),
       algorithm_(algorithm),
       promises_(plan.promises),
@@ -33,7 +34,8 @@ const gc_problem* Trial::run(const CaseLine& variant, const InputSource& inputs)
     return nullptr;
   }
   Verdict verdict = checker_->check_with(algorithm_, *given, inputs).verdict;
-  if (verdict.status == Status::pass || verdict.status == Status::inconclusive) return &checker_->last_problem();
+  if (verdict.status == Status::pass || verdict.status == Status::inconclusive)
+    return &checker_->last_problem();
   if (verdict.status != Status::unsupported) {
     verdict.reason = fmt::format("in the variant {:?}: {}", given->line.text(), verdict.reason);
     verdict_ = std::move(verdict);
@@ -49,7 +51,8 @@ void Trial::expect_equal(const Tensor& expected, const Tensor& actual, std::stri
     const double before = expected.value(at.matrix, at.row, at.col);
     const double after = actual.value(at.matrix, at.row, at.col);
     if (before == after || (std::isnan(before) && std::isnan(after))) continue;
-    fail(fmt::format("the output changed {}: [{},{},{}] is {}, not {}", what, at.matrix, at.row, at.col, after, before));
+    fail(fmt::format("the output changed {}: [{},{},{}] is {}, not {}", what, at.matrix, at.row, at.col,
+                     after, before));
     return;
   }
 }
@@ -73,7 +76,8 @@ const Property* property_of(const Case& given) {
   return &registry()[parse_choice<std::size_t>("property", *name, names)];
 }
 
-Verdict check_property(Checker& checker, std::size_t algorithm, const Plan& plan, const Case& given, Verdict verdict) {
+Verdict check_property(Checker& checker, std::size_t algorithm, const Plan& plan, const Case& given,
+                       Verdict verdict) {
   const Property& property = *property_of(given);
   if (!property.applies(given)) return verdict;
   Trial trial(checker, algorithm, plan, given, verdict);

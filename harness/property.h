@@ -1,5 +1,5 @@
-// Properties relate several runs of a kernel. A case names one with property=NAME, so that a violation has a line
-// that reproduces it and shrinks like any other.
+// Properties relate several runs of a kernel. A case names one with property=NAME, so that a violation has a
+// line that reproduces it and shrinks like any other.
 #pragma once
 
 #include "harness/checker.h"
@@ -19,8 +19,8 @@ class Trial {
 
   [[nodiscard]] bool promises(gc_promise promise) const { return (promises_ & promise) != 0; }
 
-  // Runs and judges a variant, and returns its packed tensors, which last until the next run. Null if the backend
-  // does not take it, or if it fails, which fails the property.
+  // Runs and judges a variant, and returns its packed tensors, which last until the next run. Null if the
+  // backend does not take it, or if it fails, which fails the property.
   const gc_problem* run(const CaseLine& variant, const InputSource& inputs = {});
 
   // Fails the property unless the two hold the same values. `what` completes "the output changed ...".
@@ -54,6 +54,7 @@ const std::vector<Property>& registered_properties();
 const Property* property_of(const Case& given);
 
 // Continues from the passing verdict of the checker's last run.
-Verdict check_property(Checker& checker, std::size_t algorithm, const Plan& plan, const Case& given, Verdict verdict);
+Verdict check_property(Checker& checker, std::size_t algorithm, const Plan& plan, const Case& given,
+                       Verdict verdict);
 
 }  // namespace gemmcheck

@@ -33,7 +33,9 @@ Received receive_message(int socket, void* message, std::size_t capacity, Deadli
       continue;
     }
     pollfd readable{.fd = socket, .events = POLLIN};
-    poll(&readable, 1, static_cast<int>(std::min<Index>(std::chrono::ceil<std::chrono::milliseconds>(deadline - now).count(), 60000)));
+    poll(&readable, 1,
+         static_cast<int>(
+             std::min<Index>(std::chrono::ceil<std::chrono::milliseconds>(deadline - now).count(), 60000)));
   }
 }
 
@@ -47,7 +49,8 @@ void SharedMemory::grow_file(Index bytes) {
 
   // Pages cost nothing until they are used, and each remapping faults them all in again.
   bytes = std::max(2 * bytes, Index{64} << 20);
-  if (ftruncate(file_, bytes) != 0) throw MachineError("cannot grow the memory that is shared with the worker");
+  if (ftruncate(file_, bytes) != 0)
+    throw MachineError("cannot grow the memory that is shared with the worker");
   map(bytes);
 }
 

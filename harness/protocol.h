@@ -80,7 +80,8 @@ struct RunReply {
 bool send_message(int socket, const void* message, std::size_t bytes);
 
 enum class Received : std::uint8_t { message, closed, timeout };
-Received receive_message(int socket, void* message, std::size_t capacity, Deadline deadline = Deadline::max());
+Received receive_message(int socket, void* message, std::size_t capacity,
+                         Deadline deadline = Deadline::max());
 
 // A view of a memory file that can grow.
 class SharedMemory {

@@ -18,7 +18,8 @@ constexpr unsigned threefry_rounds = 12;
 
 // Calls use(i, words) for each group of four columns.
 template <class Use>
-HWY_INLINE void for_each_group(const RandomKey& key, Index matrix, Index row, Index col, Index count, const Use& use) {
+HWY_INLINE void for_each_group(const RandomKey& key, Index matrix, Index row, Index col, Index count,
+                               const Use& use) {
   const auto low = [](auto value) { return static_cast<std::uint32_t>(value); };
   const threefry4x32_key_t cipher_key{{low(key.seed), low(key.seed >> 32), key.operand, key.stream}};
   const std::uint32_t high_bits = low(row >> 32) | low(matrix >> 32) << 8 | low(col >> 34) << 16;
@@ -36,14 +37,17 @@ HWY_INLINE float logarithm(float u) {
   const float significand = std::bit_cast<float>(bits_of(u) - exponent * (1 << 23));
   const float s = (significand - 1) / (significand + 1);
   const float s2 = s * s;
-  return static_cast<float>(exponent) * 0.69314718F + s * (2 + s2 * (2.0F / 3 + s2 * (2.0F / 5 + s2 * (2.0F / 7))));
+  return static_cast<float>(exponent) * 0.69314718F +
+         s * (2 + s2 * (2.0F / 3 + s2 * (2.0F / 5 + s2 * (2.0F / 7))));
 }
 
 // The angle lies in a quarter turn; two more bits of its word swap and negate the pair.
-HWY_INLINE void normal_pair(std::uint32_t radius_word, std::uint32_t angle_word, float& first, float& second) {
+HWY_INLINE void normal_pair(std::uint32_t radius_word, std::uint32_t angle_word, float& first,
+                            float& second) {
   const float u = static_cast<float>(static_cast<std::int32_t>(radius_word >> 1) | 1) * 0x1p-31F;
   const float unsigned_radius = std::sqrt(-2 * logarithm(u));
-  const float radius = std::bit_cast<float>(std::bit_cast<std::uint32_t>(unsigned_radius) ^ (angle_word << 31));
+  const float radius =
+      std::bit_cast<float>(std::bit_cast<std::uint32_t>(unsigned_radius) ^ (angle_word << 31));
   const float x = static_cast<float>(static_cast<std::int32_t>(angle_word | 3)) * (0.78539816F * 0x1p-31F);
   const float x2 = x * x;
   const float sine = x * (1 + x2 * (-1.0F / 6 + x2 * (1.0F / 120 + x2 * (-1.0F / 5040))));
@@ -53,15 +57,18 @@ HWY_INLINE void normal_pair(std::uint32_t radius_word, std::uint32_t angle_word,
   second = radius * (swap ? cosine : sine);
 }
 
-HWY_FLATTEN void fill_words(const RandomKey& key, Index matrix, Index row, Index col, Index count, std::uint32_t* HWY_RESTRICT words) {
+HWY_FLATTEN void fill_words(const RandomKey& key, Index matrix, Index row, Index col, Index count,
+                            std::uint32_t* HWY_RESTRICT words) {
   for_each_group(key, matrix, row, col, count, [words](Index i, const threefry4x32_ctr_t& group) HWY_ATTR {
     for (Index j = 0; j < 4; ++j) words[4 * i + j] = group.v[j];
   });
 }
 
-HWY_FLATTEN void fill_normals(const RandomKey& key, Index matrix, Index row, Index col, Index count, float* HWY_RESTRICT values) {
+HWY_FLATTEN void fill_normals(const RandomKey& key, Index matrix, Index row, Index col, Index count,
+                              float* HWY_RESTRICT values) {
   // Two short loops keep their values in registers, where one long one would not.
-  std::array<std::array<std::uint32_t, longest_random_run / 4>, 4> words;  // NOLINT(*-member-init): written before it is read
+  std::array<std::array<std::uint32_t, longest_random_run / 4>, 4>
+      words;  // NOLINT(*-member-init): written before it is read
   for_each_group(key, matrix, row, col, count, [&words](Index i, const threefry4x32_ctr_t& group) HWY_ATTR {
     for (Index j = 0; j < 4; ++j) words[j][i] = group.v[j];
   });
@@ -81,7 +88,8 @@ namespace gemmcheck {
 HWY_EXPORT(fill_words);
 HWY_EXPORT(fill_normals);
 
-void random_words(const RandomKey& key, Index matrix, Index row, Index col, Index count, std::uint32_t* words) {
+void random_words(const RandomKey& key, Index matrix, Index row, Index col, Index count,
+                  std::uint32_t* words) {
   HWY_DYNAMIC_DISPATCH(fill_words)(key, matrix, row, col, count, words);
 }
 

@@ -18,7 +18,8 @@ struct RandomKey {
 inline constexpr Index longest_random_run = 2048;
 
 // Element [matrix, row, col] is word col % 4 of Threefry4x32-12 at the counter (col / 4, row, matrix).
-void random_words(const RandomKey& key, Index matrix, Index row, Index col, Index count, std::uint32_t* words);
+void random_words(const RandomKey& key, Index matrix, Index row, Index col, Index count,
+                  std::uint32_t* words);
 
 std::uint32_t random_word(const RandomKey& key, Index matrix, Index row, Index col);
 

@@ -23,7 +23,12 @@ struct RunInfo {
 struct Result {
   Result() = default;
   Result(const Case& given, std::string_view algorithm_name)
-      : line(given.line.text()), op(op_names[given.problem.op]), dtypes(given.dtypes()), depth(given.problem.k), seed(given.seed), algorithm(algorithm_name) {}
+      : line(given.line.text()),
+        op(op_names[given.problem.op]),
+        dtypes(given.dtypes()),
+        depth(given.problem.k),
+        seed(given.seed),
+        algorithm(algorithm_name) {}
 
   RunInfo run;
   Index number = 0;  // Of the case in the run.

@@ -24,6 +24,7 @@ struct ShrinkOptions {
 };
 
 // Stops when no smaller line fails, or when its time is spent.
-Shrunk shrink(Checker& checker, std::size_t algorithm, const CaseLine& failing, const Verdict& verdict, const ShrinkOptions& options);
+Shrunk shrink(Checker& checker, std::size_t algorithm, const CaseLine& failing, const Verdict& verdict,
+              const ShrinkOptions& options);
 
 }  // namespace gemmcheck

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "harness/files/io.h"
 #include "harness/files/golden.h"
+#include "harness/files/io.h"
 #include "harness/property.h"
 
 namespace gemmcheck {
@@ -16,7 +16,8 @@ std::span<const BuiltInSuite> built_in_suites() {
 }
 
 void CaseList::add(Entry entry) {
-  if (listed() + entry.pattern.size() > most_cases) throw InputError(fmt::format("this makes more than the {} cases that one run takes", most_cases));
+  if (listed() + entry.pattern.size() > most_cases)
+    throw InputError(fmt::format("this makes more than the {} cases that one run takes", most_cases));
   for (Index i = 0; i < entry.pattern.size(); ++i) property_of(Case(entry.pattern.at(i)));
   ends_.push_back(listed() + entry.pattern.size());
   entries_.push_back(std::move(entry));
@@ -52,7 +53,8 @@ void CaseList::add_suite(const std::string& name) {
     }
     names.push_back(suite.name);
   }
-  if (!std::filesystem::exists(name) && name.find_first_of("./") == std::string::npos) refuse_unknown("suite or file", name, names);
+  if (!std::filesystem::exists(name) && name.find_first_of("./") == std::string::npos)
+    refuse_unknown("suite or file", name, names);
   if (!std::filesystem::is_directory(name)) {
     add_file(name);
     return;
@@ -67,7 +69,8 @@ Job CaseList::at(Index index) const {
   const auto end = std::ranges::upper_bound(ends_, index);
   const Entry& entry = entries_[end - ends_.begin()];
   Job job{Case(entry.pattern.at(index - (*end - entry.pattern.size()))), {}, entry.golden_file};
-  if (!job.file.empty()) job.inputs = [path = job.file](const gc_problem& packed) { read_golden_inputs(path, packed); };
+  if (!job.file.empty())
+    job.inputs = [path = job.file](const gc_problem& packed) { read_golden_inputs(path, packed); };
   return job;
 }
 
@@ -90,7 +93,8 @@ KnownFailures::KnownFailures(std::string_view text, std::string_view name) {
 
 std::optional<std::string> KnownFailures::reason_for(const CaseLine& line, std::string_view algorithm) const {
   for (const Entry& entry : entries_) {
-    if ((entry.algorithm.empty() || entry.algorithm == lower_case(algorithm)) && entry.pattern.matches(line)) return entry.reason;
+    if ((entry.algorithm.empty() || entry.algorithm == lower_case(algorithm)) && entry.pattern.matches(line))
+      return entry.reason;
   }
   return std::nullopt;
 }

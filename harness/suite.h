@@ -35,8 +35,8 @@ class CaseList {
   // A built-in suite, a suite file, a golden file, or a folder of such files.
   void add_suite(const std::string& name);
 
-  // A suite's line "generate COUNT" stands for that many cases that are made to fit the backend, by this function of
-  // their number. Until it is set, such lines add nothing.
+  // A suite's line "generate COUNT" stands for that many cases that are made to fit the backend, by this
+  // function of their number. Until it is set, such lines add nothing.
   void set_generator(std::function<CaseLine(Index)> generator) { generator_ = std::move(generator); }
   [[nodiscard]] bool wants_generator() const { return generated_ > 0; }
 

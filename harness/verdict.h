@@ -11,10 +11,13 @@
 namespace gemmcheck {
 
 enum class Status : std::uint8_t { pass, fail, crash, timeout, unsupported, inconclusive, known, error };
-inline constexpr std::array<std::string_view, 8> status_names{"pass", "fail", "crash", "timeout", "unsupported", "inconclusive", "known", "error"};
+inline constexpr std::array<std::string_view, 8> status_names{
+    "pass", "fail", "crash", "timeout", "unsupported", "inconclusive", "known", "error"};
 
 constexpr std::string_view name_of(Status status) { return status_names[static_cast<std::size_t>(status)]; }
-constexpr bool is_failure(Status status) { return status == Status::fail || status == Status::crash || status == Status::timeout; }
+constexpr bool is_failure(Status status) {
+  return status == Status::fail || status == Status::crash || status == Status::timeout;
+}
 
 struct Mismatch {
   Element element;
@@ -25,8 +28,8 @@ struct Mismatch {
   bool unwritten = false;
 };
 
-// The share of wrong elements in each cell of a grid over the output, in 255ths and rounded up. The matrices of a
-// batch lie on top of each other.
+// The share of wrong elements in each cell of a grid over the output, in 255ths and rounded up. The matrices
+// of a batch lie on top of each other.
 struct ErrorMap {
   Index rows = 0;
   Index cols = 0;

@@ -30,7 +30,8 @@ class Axis {
       if (listed++ == most_ranges) return text + fmt::format(", ... {}", last_);
       Index end = begin;
       while (end < last_ && hit_[end + 1]) ++end;
-      text += fmt::format("{}{}", text.empty() ? "" : ", ", begin) + (end > begin ? fmt::format("-{}", end) : "");
+      text +=
+          fmt::format("{}{}", text.empty() ? "" : ", ", begin) + (end > begin ? fmt::format("-{}", end) : "");
       begin = end;
     }
     return text;
@@ -66,7 +67,8 @@ struct Tally {
   Index nans = 0;
 };
 
-std::string pattern_of(const gc_problem& problem, Index count, const Tally& tally, const Axis& rows, const Axis& cols) {
+std::string pattern_of(const gc_problem& problem, Index count, const Tally& tally, const Axis& rows,
+                       const Axis& cols) {
   std::vector<std::string> parts;
   if (tally.unwritten == count) {
     parts.emplace_back("unwritten");
@@ -76,12 +78,14 @@ std::string pattern_of(const gc_problem& problem, Index count, const Tally& tall
   if (const Index tile = rows.ragged_tile()) {
     parts.push_back(fmt::format("last tile of {} rows", tile));
   } else if (rows.is_one_block(problem.a_scale)) {
-    parts.push_back(fmt::format("one block's scale: row block {} of a", rows.first() / problem.a_scale.block_rows));
+    parts.push_back(
+        fmt::format("one block's scale: row block {} of a", rows.first() / problem.a_scale.block_rows));
   }
   if (const Index tile = cols.ragged_tile()) {
     parts.push_back(fmt::format("last tile of {} columns", tile));
   } else if (cols.is_one_block(problem.b_scale)) {
-    parts.push_back(fmt::format("one block's scale: row block {} of b", cols.first() / problem.b_scale.block_rows));
+    parts.push_back(
+        fmt::format("one block's scale: row block {} of b", cols.first() / problem.b_scale.block_rows));
   }
   return fmt::to_string(fmt::join(parts, "; "));
 }
@@ -104,7 +108,9 @@ void WrongSet::mark(const Element& element) {
 
 Errors WrongSet::describe(const std::function<void(Mismatch&)>& expect) const {
   const Layout& shape = output_.layout;
-  Errors errors{.slot = slot_, .of = shape.count(), .map = {std::min(shape.rows, map_side), std::min(shape.cols, map_side)}};
+  Errors errors{.slot = slot_,
+                .of = shape.count(),
+                .map = {std::min(shape.rows, map_side), std::min(shape.cols, map_side)}};
   std::vector<Index> cells(static_cast<std::size_t>(errors.map.rows * errors.map.cols));
   Axis matrices(shape.batch);
   Axis rows(shape.rows);
@@ -124,10 +130,15 @@ Errors WrongSet::describe(const std::function<void(Mismatch&)>& expect) const {
     matrices.mark(element.matrix);
     rows.mark(element.row);
     cols.mark(element.col);
-    ++cells[element.row * errors.map.rows / shape.rows * errors.map.cols + element.col * errors.map.cols / shape.cols];
-    if (errors.first.size() < most_shown) expect(errors.first.emplace_back(Mismatch{.element = element, .actual = value, .unwritten = code == unwritten}));
+    ++cells[element.row * errors.map.rows / shape.rows * errors.map.cols +
+            element.col * errors.map.cols / shape.cols];
+    if (errors.first.size() < most_shown)
+      expect(errors.first.emplace_back(
+          Mismatch{.element = element, .actual = value, .unwritten = code == unwritten}));
   }
-  for (const Index count : cells) errors.map.cells.push_back(static_cast<std::uint8_t>(std::min<Index>(255, ceil_div(255 * count * std::ssize(cells), shape.count()))));
+  for (const Index count : cells)
+    errors.map.cells.push_back(static_cast<std::uint8_t>(
+        std::min<Index>(255, ceil_div(255 * count * std::ssize(cells), shape.count()))));
   if (shape.batch > 1) errors.matrices = matrices.ranges();
   errors.rows = rows.ranges();
   errors.cols = cols.ranges();

@@ -1,5 +1,5 @@
-// Every variant that a property runs is judged against the reference, which on exact data already demands equal
-// bits. Beyond that, a property compares bits only where the backend has promised them.
+// Every variant that a property runs is judged against the reference, which on exact data already demands
+// equal bits. Beyond that, a property compares bits only where the backend has promised them.
 #include "properties/built_in.h"
 
 #include <fmt/format.h>
@@ -10,7 +10,9 @@
 namespace gemmcheck {
 namespace {
 
-bool is_plain_gemm(const Case& given) { return given.problem.op == GC_GEMM && given.problem.grouping == GC_UNGROUPED && given.work() > 0; }
+bool is_plain_gemm(const Case& given) {
+  return given.problem.op == GC_GEMM && given.problem.grouping == GC_UNGROUPED && given.work() > 0;
+}
 bool is_quantize(const Case& given) { return given.problem.op == GC_QUANTIZE; }
 
 Tensor output_of(const gc_problem& problem) { return view_of(problem, main_output(problem)); }
@@ -20,7 +22,9 @@ InputSource same_inputs(const Trial& trial) {
 }
 
 // Rows in no group may hold anything.
-bool is_repeatable(const Trial& trial) { return trial.promises(GC_DETERMINISTIC) && trial.original().grouping == GC_UNGROUPED; }
+bool is_repeatable(const Trial& trial) {
+  return trial.promises(GC_DETERMINISTIC) && trial.original().grouping == GC_UNGROUPED;
+}
 
 void check_transposition(Trial& trial) {
   const CaseLine& line = trial.given().line;
@@ -29,9 +33,11 @@ void check_transposition(Trial& trial) {
     std::string name = key->name;
     if (name == "m" || name == "n") name = name == "m" ? "n" : "m";
     if (name.size() == 1 || name[1] == '.') name[0] = name[0] == 'a' ? 'b' : (name[0] == 'b' ? 'a' : name[0]);
-    if (!name.starts_with("warm") && !name.starts_with("c.") && !name.starts_with("d.")) swapped.set(name, value);
+    if (!name.starts_with("warm") && !name.starts_with("c.") && !name.starts_with("d."))
+      swapped.set(name, value);
   }
-  swapped.set("d.order", line.find("d.order") ? "row" : "col").set("d.zero_point", line.integer("d.zero_point", 0));
+  swapped.set("d.order", line.find("d.order") ? "row" : "col")
+      .set("d.zero_point", line.integer("d.zero_point", 0));
   trial.run(swapped, [&](const gc_problem& packed) {
     gc_problem from = trial.original();
     std::swap(from.a, from.b);
@@ -50,7 +56,8 @@ void check_scaling(Trial& trial) {
 
 void reverse_rows(const Tensor& from, const Tensor& to) {
   for (Index matrix = 0; matrix < stored_matrices(to.layout); ++matrix) {
-    for (Index row = 0; row < to.layout.rows; ++row) copy_block(from, {matrix, row, 0, 1, to.layout.cols}, to, matrix, to.layout.rows - 1 - row, 0);
+    for (Index row = 0; row < to.layout.rows; ++row)
+      copy_block(from, {matrix, row, 0, 1, to.layout.cols}, to, matrix, to.layout.rows - 1 - row, 0);
   }
 }
 
@@ -58,7 +65,8 @@ void check_row_permutation(Trial& trial) {
   const gc_problem& original = trial.original();
   const gc_problem* const reversed = trial.run(trial.given().line, [&](const gc_problem& packed) {
     copy_inputs(original, packed);
-    for (const Slot slot : {Slot::a, Slot::a_scale, Slot::c}) reverse_rows(view_of(original, slot), view_of(packed, slot));
+    for (const Slot slot : {Slot::a, Slot::a_scale, Slot::c})
+      reverse_rows(view_of(original, slot), view_of(packed, slot));
   });
   if (reversed == nullptr || !trial.promises(GC_BATCH_INVARIANT)) return;
   const OwnedTensor restored = OwnedTensor::like(view_of(original.d));
@@ -80,8 +88,10 @@ gc_problem part_of(gc_problem problem, Index matrix, Index rows) {
 
 void check_part(Trial& trial, Index matrix, Index rows, std::string_view what) {
   const gc_problem part = part_of(trial.original(), matrix, rows);
-  const gc_problem* const alone = trial.run(CaseLine(trial.given().line).set("batch", 1).set("m", rows), [&](const gc_problem& packed) { copy_inputs(part, packed); });
-  if (alone != nullptr && trial.promises(GC_BATCH_INVARIANT)) trial.expect_equal(view_of(part.d), view_of(alone->d), what);
+  const gc_problem* const alone = trial.run(CaseLine(trial.given().line).set("batch", 1).set("m", rows),
+                                            [&](const gc_problem& packed) { copy_inputs(part, packed); });
+  if (alone != nullptr && trial.promises(GC_BATCH_INVARIANT))
+    trial.expect_equal(view_of(part.d), view_of(alone->d), what);
 }
 
 void check_batch_against_loop(Trial& trial) {
@@ -92,7 +102,8 @@ void check_batch_against_loop(Trial& trial) {
 
 void check_batch_invariance(Trial& trial) {
   const Index m = trial.original().m;
-  for (const Index rows : {Index{1}, std::min<Index>(m, 128), ceil_div(m, 2)}) check_part(trial, 0, rows, fmt::format("when only {} of the {} rows ran", rows, m));
+  for (const Index rows : {Index{1}, std::min<Index>(m, 128), ceil_div(m, 2)})
+    check_part(trial, 0, rows, fmt::format("when only {} of the {} rows ran", rows, m));
 }
 
 // Only the memory around and between the elements changes.
@@ -101,19 +112,23 @@ void check_padding(Trial& trial) {
   for (const char* key : {"a.pad", "b.pad", "d.pad", "x.pad", "q.pad"}) {
     if (find_key(padded.op(), key) != nullptr) padded.set(key, padded.integer(key, 0) + 256);
   }
-  const gc_problem* const moved = trial.run(padded.set("guard", padded.find("guard") ? "end" : "start"), same_inputs(trial));
-  if (moved != nullptr && trial.promises(GC_BATCH_INVARIANT) && is_repeatable(trial)) trial.expect_equal(output_of(trial.original()), output_of(*moved), "with more padding");
+  const gc_problem* const moved =
+      trial.run(padded.set("guard", padded.find("guard") ? "end" : "start"), same_inputs(trial));
+  if (moved != nullptr && trial.promises(GC_BATCH_INVARIANT) && is_repeatable(trial))
+    trial.expect_equal(output_of(trial.original()), output_of(*moved), "with more padding");
 }
 
 void check_history(Trial& trial) {
   const gc_problem* const again = trial.run(CaseLine(trial.given().line).set("warm", 2), same_inputs(trial));
-  if (again != nullptr && is_repeatable(trial)) trial.expect_equal(output_of(trial.original()), output_of(*again), "after calls with other data");
+  if (again != nullptr && is_repeatable(trial))
+    trial.expect_equal(output_of(trial.original()), output_of(*again), "after calls with other data");
 }
 
 void check_determinism(Trial& trial) {
   for (int run = 0; run < 4 && is_repeatable(trial); ++run) {
     const gc_problem* const again = trial.run(trial.given().line, same_inputs(trial));
-    if (again != nullptr) trial.expect_equal(output_of(trial.original()), output_of(*again), "between two identical calls");
+    if (again != nullptr)
+      trial.expect_equal(output_of(trial.original()), output_of(*again), "between two identical calls");
   }
 }
 
@@ -126,19 +141,26 @@ void for_each_quantized(const gc_problem& problem, const Visit& visit) {
     const Element at{i / x.layout.cols / x.layout.rows, i / x.layout.cols % x.layout.rows, i % x.layout.cols};
     const double value = x.value(at.matrix, at.row, at.col);
     const double factor = scale.at(at.matrix, at.row, at.col) * problem.global_scale;
-    if (std::isfinite(value) && std::isnormal(static_cast<float>(factor))) visit(at, value, view_of(problem.q).value(at.matrix, at.row, at.col), factor);
+    if (std::isfinite(value) && std::isnormal(static_cast<float>(factor)))
+      visit(at, value, view_of(problem.q).value(at.matrix, at.row, at.col), factor);
   }
 }
 
 void check_round_trip(Trial& trial) {
   const gc_problem& problem = trial.original();
   const Dtype dtype = dtype_of(problem.q);
-  const double slack = 2 * roundoff(dtype_of(problem.scale.factors)) * (problem.recipe < GC_MX_FLOOR ? 1 : 0) + 0x1p-19;
-  const bool is_stored_finely = problem.recipe >= GC_MX_FLOOR || format_of(dtype_of(problem.scale.factors)).exponent_bits == 8;
+  const double slack =
+      2 * roundoff(dtype_of(problem.scale.factors)) * (problem.recipe < GC_MX_FLOOR ? 1 : 0) + 0x1p-19;
+  const bool is_stored_finely =
+      problem.recipe >= GC_MX_FLOOR || format_of(dtype_of(problem.scale.factors)).exponent_bits == 8;
   for_each_quantized(problem, [&](const Element& at, double x, double q, double scale) {
-    const double half_step = std::max(least_positive(dtype), is_integer(dtype) ? 0 : std::abs(q) * 2 * roundoff(dtype)) / 2;
-    if (!is_stored_finely || std::abs(q) >= largest(dtype) || std::abs(q - x / scale) <= half_step + slack * std::abs(x / scale)) return;
-    trial.fail(fmt::format("x[{},{}] = {} comes back as {}, more than half a step away", at.row, at.col, x, q * scale));
+    const double half_step =
+        std::max(least_positive(dtype), is_integer(dtype) ? 0 : std::abs(q) * 2 * roundoff(dtype)) / 2;
+    if (!is_stored_finely || std::abs(q) >= largest(dtype) ||
+        std::abs(q - x / scale) <= half_step + slack * std::abs(x / scale))
+      return;
+    trial.fail(fmt::format("x[{},{}] = {} comes back as {}, more than half a step away", at.row, at.col, x,
+                           q * scale));
   });
 }
 
@@ -148,8 +170,11 @@ void check_monotonicity(Trial& trial) {
     if (last) {
       const auto& [before, last_x, last_q] = *last;
       const Index width = trial.original().scale.block_cols;
-      const bool same_block = before.matrix == at.matrix && before.row == at.row && before.col / width == at.col / width;
-      if (same_block && (x - last_x) * (q - last_q) < 0) trial.fail(fmt::format("x[{},{}] and the element before it are quantized in the other order", at.row, at.col));
+      const bool same_block =
+          before.matrix == at.matrix && before.row == at.row && before.col / width == at.col / width;
+      if (same_block && (x - last_x) * (q - last_q) < 0)
+        trial.fail(fmt::format("x[{},{}] and the element before it are quantized in the other order", at.row,
+                               at.col));
     }
     last = {at, x, q};
   });
@@ -159,8 +184,12 @@ void check_monotonicity(Trial& trial) {
 
 void register_built_in_properties() {
   const auto always = [](const Case& /*given*/) { return true; };
-  const auto has_no_bias = [](const Case& given) { return is_plain_gemm(given) && given.problem.bias.batch == 0; };
-  const auto has_free_rows = [](const Case& given) { return is_plain_gemm(given) && given.problem.a_scale.block_rows == 1; };
+  const auto has_no_bias = [](const Case& given) {
+    return is_plain_gemm(given) && given.problem.bias.batch == 0;
+  };
+  const auto has_free_rows = [](const Case& given) {
+    return is_plain_gemm(given) && given.problem.a_scale.block_rows == 1;
+  };
   register_property({"transposition", has_no_bias, check_transposition});
   register_property({"scaling", is_plain_gemm, check_scaling});
   register_property({"row-permutation", has_free_rows, check_row_permutation});

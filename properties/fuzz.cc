@@ -45,19 +45,24 @@ class Corpus {
     }
     const Index seen = ++seen_[result.finding_key()];
     if (!result.shrunk.empty() && seen == 1) write(result, result.shrunk);
-    const bool is_needed = result.shrunk.empty() ? seen <= most_unshrunk_per_kind : result.shrunk == result.line && seen == 1;
+    const bool is_needed =
+        result.shrunk.empty() ? seen <= most_unshrunk_per_kind : result.shrunk == result.line && seen == 1;
     std::error_code already_gone;
     if (!is_needed && !was_there_) fs::remove(whole, already_gone);
   }
 
  private:
-  [[nodiscard]] fs::path path_for(const std::string& line) const { return folder_ / (file_stem(line) + ".cases"); }
+  [[nodiscard]] fs::path path_for(const std::string& line) const {
+    return folder_ / (file_stem(line) + ".cases");
+  }
 
   void write(const Result& result, const std::string& line) const {
     make_folder(folder_);
     if (fs::exists(path_for(line))) return;
     const std::string found_as = line == result.line ? "" : "# found as: " + result.line + "\n";
-    write_atomically(path_for(line), fmt::format("# {} in {:?}, algorithm {:?}\n{}{}\n", name_of(result.verdict.status), result.run.backend, result.algorithm, found_as, line));
+    write_atomically(path_for(line),
+                     fmt::format("# {} in {:?}, algorithm {:?}\n{}{}\n", name_of(result.verdict.status),
+                                 result.run.backend, result.algorithm, found_as, line));
   }
 
   fs::path folder_;
@@ -77,18 +82,22 @@ Index fuzz(Session& session, Reports& reports, const FuzzOptions& options) {
 
   // Earlier findings are numbered below zero.
   const std::vector<CaseLine> earlier = corpus.lines();
-  for (Index i = run.shard; i < std::ssize(earlier) && !session.should_stop(); i += run.shards) session.run({Case(earlier[i])}, i - std::ssize(earlier));
+  for (Index i = run.shard; i < std::ssize(earlier) && !session.should_stop(); i += run.shards)
+    session.run({Case(earlier[i])}, i - std::ssize(earlier));
   if (!generator.has_cases()) {
-    fmt::print(stderr, "gemmcheck: backend {} takes none of the cases that could be generated\n", quote(run.backend));
+    fmt::print(stderr, "gemmcheck: backend {} takes none of the cases that could be generated\n",
+               quote(run.backend));
     return 0;
   }
 
   Index count = 0;
-  for (Index number = run.shard; number < options.cases && !session.should_stop(); number += run.shards, ++count) {
+  for (Index number = run.shard; number < options.cases && !session.should_stop();
+       number += run.shards, ++count) {
     const double share_of_time = seconds_since(start) / options.seconds;
     if (share_of_time >= 1) break;
     session.run({Case(generator.at(options.seed, number))}, number, keep);
-    reports.progress(std::max(share_of_time, static_cast<double>(number + 1) / static_cast<double>(options.cases)));
+    reports.progress(
+        std::max(share_of_time, static_cast<double>(number + 1) / static_cast<double>(options.cases)));
   }
   return count;
 }
@@ -99,7 +108,8 @@ double parse_duration(std::string_view text) {
   constexpr std::array<std::string_view, 7> units{"", "s", "sec", "m", "min", "h", "d"};
   constexpr std::array seconds{1, 1, 1, 60, 60, 3600, 86400};
   const auto* const unit = std::ranges::find(units, lower.substr(end));
-  if (end == 0 || unit == units.end()) throw InputError(fmt::format("{} is not a duration such as 90s, 20m or 8h", quote(text)));
+  if (end == 0 || unit == units.end())
+    throw InputError(fmt::format("{} is not a duration such as 90s, 20m or 8h", quote(text)));
   return parse_real(lower.substr(0, end)) * seconds.at(unit - units.begin());
 }
 

@@ -16,18 +16,22 @@ CaseLine with(CaseLine line, std::span<const Variation> variations) {
 }
 
 bool is_registered(const Variation& variation) {
-  return variation[0].first != "property" || std::ranges::count(registered_properties(), variation[0].second, &Property::name) > 0;
+  return variation[0].first != "property" ||
+         std::ranges::count(registered_properties(), variation[0].second, &Property::name) > 0;
 }
 
 }  // namespace
 
-CaseGenerator::CaseGenerator(Checker& checker, std::optional<CasePattern> pins) : pins_(std::move(pins)), support_(checker, pins_) {}
+CaseGenerator::CaseGenerator(Checker& checker, std::optional<CasePattern> pins)
+    : pins_(std::move(pins)), support_(checker, pins_) {}
 
 rc::Gen<CaseLine> CaseGenerator::cases() const {
   return [this](const rc::Random& random, int /*size*/) { return rc::shrinkable::just(generate(random)); };
 }
 
-CaseLine CaseGenerator::at(std::uint64_t seed, Index number) const { return generate(rc::Random({seed, static_cast<std::uint64_t>(number), 0, 0})); }
+CaseLine CaseGenerator::at(std::uint64_t seed, Index number) const {
+  return generate(rc::Random({seed, static_cast<std::uint64_t>(number), 0, 0}));
+}
 
 CaseLine CaseGenerator::generate(rc::Random random) const {
   Dice dice(random);
@@ -43,7 +47,10 @@ CaseLine CaseGenerator::generate(rc::Random random) const {
 
     std::vector<Variation> variations = choose_variations(dice, line, multiples, support_.backend());
     std::erase_if(variations, [&](const Variation& variation) {
-      const auto is_fixed = [&](const auto& word) { return (pins_ && pins_->names(word.first)) || std::ranges::count(support_.backend().recompiles, word.first) > 0; };
+      const auto is_fixed = [&](const auto& word) {
+        return (pins_ && pins_->names(word.first)) ||
+               std::ranges::count(support_.backend().recompiles, word.first) > 0;
+      };
       return !is_registered(variation) || std::ranges::any_of(variation, is_fixed);
     });
     if (CaseLine varied = with(line, variations); support_.takes(varied, base.algorithm)) return varied;

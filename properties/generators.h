@@ -15,7 +15,8 @@ class CaseGenerator {
   // Whether the backend takes any case at all.
   [[nodiscard]] bool has_cases() const { return !support_.families().empty(); }
 
-  // Favours tile edges and skinny, deep and very long shapes. It does not shrink: see shrink(). Valid while this lives.
+  // Favours tile edges and skinny, deep and very long shapes. It does not shrink: see shrink(). Valid while
+  // this lives.
   [[nodiscard]] rc::Gen<CaseLine> cases() const;
 
   // Case `number` of the endless list that `seed` stands for.
@@ -29,6 +30,8 @@ class CaseGenerator {
 };
 
 // For RapidCheck's messages.
-inline void showValue(const CaseLine& line, std::ostream& stream) { stream << line.text(); }  // NOLINT(readability-identifier-naming)
+inline void showValue(const CaseLine& line, std::ostream& stream) {
+  stream << line.text();
+}  // NOLINT(readability-identifier-naming)
 
 }  // namespace gemmcheck

@@ -28,7 +28,8 @@ constexpr std::array<std::string_view, 22> type_patterns{
     "gemm a=e4m3 b=e2m1 d=bf16 a.scale=1x32 b.scale=1x32 scale.dtype=e8m0",
     "gemm a=e2m1 d=bf16,f16,f32 a.scale=1x16 b.scale=1x16 scale.dtype=e4m3",
     "gemm a=f16,bf16 b=e4m3,i8 b.scale=row,1x128,128x128",
-    "quantize x=bf16,f16,f32 q=e4m3,e5m2,e4m3fnuz,i8 scale=1x128,128x128,row,tensor recipe=paddle,deepgemm,vllm,sglang",
+    "quantize x=bf16,f16,f32 q=e4m3,e5m2,e4m3fnuz,i8 scale=1x128,128x128,row,tensor "
+    "recipe=paddle,deepgemm,vllm,sglang",
     "quantize x=bf16,f16,f32 q=e4m3,e5m2,e2m3,e2m1 scale=1x32 scale.dtype=e8m0 recipe=mx-floor,mx-ceil",
     "quantize x=bf16,f16,f32 q=e2m1 scale=1x16 scale.dtype=e4m3",
     "convert x=f64,f32,bf16,f16,e4m3 q=f32,tf32,f16,bf16,e4m3,e5m2,e4m3fnuz,e5m2fnuz,e2m3,e3m2,e2m1,e8m0,i8",
@@ -36,15 +37,37 @@ constexpr std::array<std::string_view, 22> type_patterns{
 
 // Shapes and layouts, the plainest first, since a kernel may take only one.
 std::vector<std::string> variants_for(const CaseLine& types) {
-  if (types.op() == GC_QUANTIZE) return {"", "scale.order=col", "scale.order=swizzled", "scale.order=row4", "scale.order=packed", "pow2=1", "transpose=1"};
+  if (types.op() == GC_QUANTIZE)
+    return {"",       "scale.order=col", "scale.order=swizzled", "scale.order=row4", "scale.order=packed",
+            "pow2=1", "transpose=1"};
   if (types.op() != GC_GEMM) return {"", "overflow=nonfinite", "overflow=saturate"};
   const bool scaled = types.find("b.scale").has_value();
-  std::vector<std::string> layouts{"", "b.order=col", "d.order=col", "a.order=col", "a.order=col b.order=col", "a.order=col d.order=col", "b.order=col d.order=col", "a.order=col b.order=col d.order=col"};
-  if (scaled) layouts = {"", "a.scale.order=col", "scale.order=col", "b.scale.order=col", "a.scale.order=col b.scale.order=row4", "scale.order=swizzled", "scale.order=packed", "b.order=col", "b.order=col b.scale.order=col", "d.order=col"};
+  std::vector<std::string> layouts{"",
+                                   "b.order=col",
+                                   "d.order=col",
+                                   "a.order=col",
+                                   "a.order=col b.order=col",
+                                   "a.order=col d.order=col",
+                                   "b.order=col d.order=col",
+                                   "a.order=col b.order=col d.order=col"};
+  if (scaled)
+    layouts = {"",
+               "a.scale.order=col",
+               "scale.order=col",
+               "b.scale.order=col",
+               "a.scale.order=col b.scale.order=row4",
+               "scale.order=swizzled",
+               "scale.order=packed",
+               "b.order=col",
+               "b.order=col b.scale.order=col",
+               "d.order=col"};
   std::vector<std::string> variants;
-  for (const char* shape : {"", "n=1", "m=1", "batch=2", "groups=128:128 groups.by=indices groups.align=128", "groups=128:128", "groups=128:128 groups.by=counts", "groups=128:128 groups.axis=k"}) {
+  for (const char* shape :
+       {"", "n=1", "m=1", "batch=2", "groups=128:128 groups.by=indices groups.align=128", "groups=128:128",
+        "groups=128:128 groups.by=counts", "groups=128:128 groups.axis=k"}) {
     const bool is_grouped = *shape == 'g';
-    for (const std::string& layout : std::span(layouts).first(is_grouped ? 3 : layouts.size())) variants.push_back(fmt::format("{} {}", shape, layout));
+    for (const std::string& layout : std::span(layouts).first(is_grouped ? 3 : layouts.size()))
+      variants.push_back(fmt::format("{} {}", shape, layout));
   }
   return variants;
 }
@@ -58,8 +81,11 @@ std::span<const std::string_view> size_keys(gc_op op) {
 
 Support::Support(Checker& checker, const std::optional<CasePattern>& pins) : checker_(&checker), pins_(pins) {
   const auto agrees = [&](const CaseLine& line) {
-    constexpr std::array<std::string_view, 10> keys{"a", "b", "d", "x", "q", "a.scale", "b.scale", "scale", "scale.dtype", "recipe"};
-    return !pins || (pins->op() == line.op() && std::ranges::all_of(keys, [&](std::string_view key) { return pins->allows(line, key); }));
+    constexpr std::array<std::string_view, 10> keys{"a",       "b",       "d",     "x",           "q",
+                                                    "a.scale", "b.scale", "scale", "scale.dtype", "recipe"};
+    return !pins || (pins->op() == line.op() && std::ranges::all_of(keys, [&](std::string_view key) {
+                       return pins->allows(line, key);
+                     }));
   };
   bool any_agrees = false;
   for (const std::string_view text : type_patterns) {
@@ -95,7 +121,8 @@ void Support::look_for(CaseLine types, std::span<const std::string> variants) {
     // Sizes are left to the generator, which tries those that the pins allow.
     const CaseLine with_own_sizes = line;
     if (pins_) pins_->apply(line, [](Index) { return 0; });
-    for (const std::string_view key : {"m", "n", "k", "rows", "cols", "a", "b", "d", "x", "q", "a.scale", "b.scale", "scale"}) {
+    for (const std::string_view key :
+         {"m", "n", "k", "rows", "cols", "a", "b", "d", "x", "q", "a.scale", "b.scale", "scale"}) {
       if (const auto value = with_own_sizes.find(key)) line.set(key, *value);
     }
     std::erase_if(open, [&](std::size_t algorithm) {
@@ -110,11 +137,14 @@ void Support::group_into_families() {
   std::map<std::tuple<std::size_t, std::string_view, bool>, std::vector<Base*>> groups;
   for (const auto& base : bases_) {
     const bool is_gemm = base->line.op() == GC_GEMM;
-    groups[{base->algorithm, is_gemm ? base->line.find("a").value_or("") : "", base->line.find("b.scale").has_value()}].push_back(base.get());
+    groups[{base->algorithm, is_gemm ? base->line.find("a").value_or("") : "",
+            base->line.find("b.scale").has_value()}]
+        .push_back(base.get());
   }
   for (const auto& [key, members] : groups) {
     const auto& [algorithm, dtype, scaled] = key;
-    const bool is_common = scaled ? dtype == "e4m3" : dtype == "f32" || dtype == "f16" || dtype == "bf16" || dtype == "i8";
+    const bool is_common =
+        scaled ? dtype == "e4m3" : dtype == "f32" || dtype == "f16" || dtype == "bf16" || dtype == "i8";
     const bool is_quantizer = members[0]->line.op() == GC_QUANTIZE;
     families_.insert(families_.end(), is_common || is_quantizer ? 5 : 1, members);
   }
@@ -135,7 +165,10 @@ const std::vector<Index>& Support::multiples_of(Base& base) const {
     Index multiple = 1;
 
     // A size that differs both ways is tried, since a kernel may have a largest or a smallest.
-    const auto is_free = [&] { return takes(CaseLine(base.line).set(key, size + multiple), base.algorithm) || (size > multiple && takes(CaseLine(base.line).set(key, size - multiple), base.algorithm)); };
+    const auto is_free = [&] {
+      return takes(CaseLine(base.line).set(key, size + multiple), base.algorithm) ||
+             (size > multiple && takes(CaseLine(base.line).set(key, size - multiple), base.algorithm));
+    };
     while (multiple <= base_size && !is_free()) multiple *= 2;
     base.multiples.push_back(multiple > base_size ? 0 : multiple);
   }

@@ -10,7 +10,8 @@ struct Base {
   CaseLine line;
   std::size_t algorithm = 0;
 
-  // For each of size_keys(): what it must be a multiple of, or zero if it cannot change. Empty until it is needed.
+  // For each of size_keys(): what it must be a multiple of, or zero if it cannot change. Empty until it is
+  // needed.
   std::vector<Index> multiples;
 };
 

@@ -19,10 +19,10 @@ constexpr std::array<ShapeClass, 9> shape_classes{{
     {380, {72, 72, 72}, false},
     {220, {300, 300, 300}, false},
     {40, {140, 140, 1400}, false},
-    {80, {4, 1100, 1100}, false},     // Skinny.
-    {80, {24, 40, 9000}, false},      // Deep.
-    {22, {3, 5, 140000}, true},       // Very long.
-    {16, {1100, 1100, 24}, false},    // Many tiles.
+    {80, {4, 1100, 1100}, false},   // Skinny.
+    {80, {24, 40, 9000}, false},    // Deep.
+    {22, {3, 5, 140000}, true},     // Very long.
+    {16, {1100, 1100, 24}, false},  // Many tiles.
     {12, {700, 700, 700}, false},
 }};
 
@@ -36,9 +36,11 @@ Index size_up_to(Dice& dice, Index most) {
 
 class VariationMaker {
  public:
-  VariationMaker(Dice& dice, const CaseLine& line, std::span<const Index> multiples, const BackendInfo& backend)
+  VariationMaker(Dice& dice, const CaseLine& line, std::span<const Index> multiples,
+                 const BackendInfo& backend)
       : dice_(dice), line_(line), multiples_(multiples), backend_(backend) {
-    for (const std::string_view key : size_keys(line.op())) work_ *= static_cast<double>(line.integer(key, 1));
+    for (const std::string_view key : size_keys(line.op()))
+      work_ *= static_cast<double>(line.integer(key, 1));
   }
 
   std::vector<Variation> make() {
@@ -73,8 +75,12 @@ class VariationMaker {
     if (dice_.percent(percent)) variations_.emplace_back(words.begin(), words.end());
   }
 
-  static Variation word(std::string_view operand, std::string_view key, Index value) { return {{fmt::format("{}.{}", operand, key), std::to_string(value)}}; }
-  [[nodiscard]] Dtype dtype(std::string_view key) const { return parse_dtype(line_.find(key).value_or("f32")); }
+  static Variation word(std::string_view operand, std::string_view key, Index value) {
+    return {{fmt::format("{}.{}", operand, key), std::to_string(value)}};
+  }
+  [[nodiscard]] Dtype dtype(std::string_view key) const {
+    return parse_dtype(line_.find(key).value_or("f32"));
+  }
 
   Variation group_sizes(bool along_k) {
     const Index multiple = std::max<Index>(multiples_[along_k ? 2 : 0], 1);
@@ -88,7 +94,8 @@ class VariationMaker {
       total += round_up(size, align);
     }
     const Index spare = dice_.percent(50) ? dice_.below(20) : 0;
-    return {{"groups", fmt::to_string(fmt::join(sizes, ":"))}, {along_k ? "k" : "m", std::to_string(round_up(std::max<Index>(total + spare, 1), multiple))}};
+    return {{"groups", fmt::to_string(fmt::join(sizes, ":"))},
+            {along_k ? "k" : "m", std::to_string(round_up(std::max<Index>(total + spare, 1), multiple))}};
   }
 
   void vary_batch(Operands operands) {
@@ -99,7 +106,8 @@ class VariationMaker {
     if (line_.op() == GC_GEMM && work_ < 2e7 && dice_.percent(10)) {
       const Index form = dice_.below(4);
       Variation& words = variations_.emplace_back(group_sizes(form == 3));
-      words.emplace_back(form == 3 ? "groups.axis" : "groups.by", form == 3 ? "k" : group_table_names.at(form));
+      words.emplace_back(form == 3 ? "groups.axis" : "groups.by",
+                         form == 3 ? "k" : group_table_names.at(form));
       if (form == 1 && dice_.percent(50)) {
         words.emplace_back("groups.align", "128");
         words[1].second = "1024";
@@ -108,7 +116,9 @@ class VariationMaker {
     }
     if (work_ > 3e7 || (!line_.find("batch") && !dice_.percent(22))) return;
     const bool very_long = work_ <= 8 && dice_.percent(25);
-    variations_.push_back({{"batch", std::to_string(very_long ? dice_.between(65536, 66000) : dice_.pick<Index>({2, 2, 3, 5, work_ < 1e5 ? 37 : 4}))}});
+    variations_.push_back(
+        {{"batch", std::to_string(very_long ? dice_.between(65536, 66000)
+                                            : dice_.pick<Index>({2, 2, 3, 5, work_ < 1e5 ? 37 : 4}))}});
     for (const char* operand : operands) {
       maybe(15, [&] { return word(operand, "batch_stride", 0); });
       maybe(15, [&] { return word(operand, "batch_pad", dice_.pick<Index>({1, 6, 16, 256})); });
@@ -117,23 +127,32 @@ class VariationMaker {
   }
 
   // Offsets then pass 2^31 or 2^32 within a few steps.
-  Index huge_stride(Index steps) { return round_up(dice_.pick<Index>({Index{1} << 29, Index{1} << 31, Index{1} << 32}) / steps + 1, 256); }
+  Index huge_stride(Index steps) {
+    return round_up(dice_.pick<Index>({Index{1} << 29, Index{1} << 31, Index{1} << 32}) / steps + 1, 256);
+  }
 
   void vary_layouts(Operands operands) {
     for (const std::string operand : operands) {
       const bool by_cols = dice_.percent(40) != line_.find(operand + ".order").has_value();
-      if (by_cols != line_.find(operand + ".order").has_value()) variations_.push_back({{operand + ".order", by_cols ? "col" : "row"}});
+      if (by_cols != line_.find(operand + ".order").has_value())
+        variations_.push_back({{operand + ".order", by_cols ? "col" : "row"}});
       maybe(18, [&] { return word(operand, "pad", dice_.pick<Index>({1, 2, 3, 16, 16, 128})); });
       maybe(6, [&] { return word(operand, "offset", dice_.pick<Index>({1, 2, 4, 16})); });
       maybe(3, [&] { return word(operand, "step", dice_.pick<Index>({2, 3, -1, -2})); });
       if (line_.op() != GC_GEMM) continue;
       const Index rows = line_.integer(operand == "b" ? "n" : "m", 1);
       const Index lines = by_cols ? line_.integer(operand == "d" ? "n" : "k", 1) : rows;
-      if (lines > 1 && lines <= 256) maybe(lines <= 40 ? 3 : 1, [&] { return word(operand, "ld", huge_stride(std::max<Index>(lines - dice_.between(1, 2), 1))); });
+      if (lines > 1 && lines <= 256)
+        maybe(lines <= 40 ? 3 : 1, [&] {
+          return word(operand, "ld", huge_stride(std::max<Index>(lines - dice_.between(1, 2), 1)));
+        });
     }
     for (const std::string prefix : {"a.", "b.", ""}) {
       if (!line_.find(prefix + "scale")) continue;
-      maybe(35, [&] { return Variation{{prefix + "scale.order", dice_.pick({"row", "col", "col", "row4", "swizzled", "packed"})}}; });
+      maybe(35, [&] {
+        return Variation{
+            {prefix + "scale.order", dice_.pick({"row", "col", "col", "row4", "swizzled", "packed"})}};
+      });
       maybe(10, [&] { return Variation{{prefix + "scale.pad", dice_.pick({"1", "4"})}}; });
     }
   }
@@ -141,7 +160,9 @@ class VariationMaker {
   void vary_epilogue() {
     const Dtype d = dtype("d");
     const bool whole = d == Dtype::i32;
-    const char* const usual_alpha = format_of(d).storage_bits <= 8 ? dice_.pick({"0.03", "0.0078125", "0.0005"}) : dice_.pick({"1.25", "-2", "0.5", "1.2"});
+    const char* const usual_alpha = format_of(d).storage_bits <= 8
+                                        ? dice_.pick({"0.03", "0.0078125", "0.0005"})
+                                        : dice_.pick({"1.25", "-2", "0.5", "1.2"});
     add(format_of(d).storage_bits <= 8 ? 85 : 35, {{"alpha", whole ? dice_.pick({"3", "-2"}) : usual_alpha}});
     add(35, {{"beta", whole ? dice_.pick({"1", "-3"}) : dice_.pick({"1", "1", "1.25", "-0.5", "0.3"})}});
     add(35, {{"c", dice_.pick<std::string_view>({"d", "d", name_of(d), whole ? "i32" : "f32"})}});
@@ -163,18 +184,25 @@ class VariationMaker {
     if (dice_.percent(45)) {
       add(100, {{"data", "exact"}});
     } else {
-      add(70, {{"data", dice_.pick({"positive", "constant", "alternating", "heavy", "outliers", "uniform", "halves", "halves", "sparse", "sparse", "extremes", "extremes", "ties", "wide", "cancel"})}});
+      add(70, {{"data", dice_.pick({"positive", "constant", "alternating", "heavy", "outliers", "uniform",
+                                    "halves", "halves", "sparse", "sparse", "extremes", "extremes", "ties",
+                                    "wide", "cancel"})}});
       add(5, {{dice_.pick({"a.data", "b.data"}), "subnormal"}});
     }
     add(8, {{dice_.pick({"a.plant", "b.plant", "c.plant"}), dice_.pick({"nan", "inf", "special"})}});
     add(2, {{"alpha", "0"}, {"beta", dice_.pick({"1", "2"})}, {dice_.pick({"a.plant", "b.plant"}), "nan"}});
-    add(2, {{dice_.pick({"k", "k", "m", "n"}), "0"}, {"beta", dice_.pick({"0", "2"})}, {"warm", "1"}, {"warm.k", "32"}});
+    add(2, {{dice_.pick({"k", "k", "m", "n"}), "0"},
+            {"beta", dice_.pick({"0", "2"})},
+            {"warm", "1"},
+            {"warm.k", "32"}});
     const std::vector<Property>& properties = registered_properties();
-    if (!properties.empty() && work_ < 3e7) add(8, {{"property", properties[dice_.below(std::ssize(properties))].name}});
+    if (!properties.empty() && work_ < 3e7)
+      add(8, {{"property", properties[dice_.below(std::ssize(properties))].name}});
   }
 
   void vary_cast() {
-    add(70, {{"data", dice_.pick({"ties", "ties", "magnitudes", "magnitudes", "normal", "heavy", "outliers", "wide", "subnormal", "codes"})}});
+    add(70, {{"data", dice_.pick({"ties", "ties", "magnitudes", "magnitudes", "normal", "heavy", "outliers",
+                                  "wide", "subnormal", "codes"})}});
     add(10, {{"plant", dice_.pick({"nan", "special"})}});
     if (line_.op() == GC_CONVERT) {
       add(20, {{"round", "rz"}});
@@ -192,7 +220,9 @@ class VariationMaker {
     if (work_ < 3e7) add(5, {{"warm", "1"}});
 
     // A race needs both repeats and enough tiles to go round.
-    add(work_ > 1e5 && work_ < 1e7 ? 2 : 0, {{"repeat", work_ < 1e6 || backend_.has_streams ? "60" : "12"}});
+    const bool has_tiles = line_.integer("m", 64) >= 32 && line_.integer("n", 64) >= 32;
+    add(has_tiles && work_ > 1e5 && work_ < 1e7 ? 3 : 0,
+        {{"repeat", work_ < 1e6 || backend_.has_streams ? "60" : "12"}});
     if (backend_.has_streams) add(12, {{"launch", dice_.pick({"late", "graph"})}});
   }
 
@@ -215,20 +245,24 @@ void choose_sizes(Dice& dice, std::span<const Index> multiples, const BackendInf
 
   const std::span<const std::string_view> keys = size_keys(line.op());
   double others = 1;
-  for (std::size_t i = 0; i < keys.size(); ++i) others *= static_cast<double>(std::max<Index>(multiples[i], 1));
+  for (std::size_t i = 0; i < keys.size(); ++i)
+    others *= static_cast<double>(std::max<Index>(multiples[i], 1));
   for (std::size_t i = 0; i < keys.size(); ++i) {
     const Index multiple = multiples[i];
     if (multiple == 0) continue;
 
-    // Where sizes come in whole tiles, it is their number that varies; a long axis shortens to pay for the others.
+    // Where sizes come in whole tiles, it is their number that varies; a long axis shortens to pay for the
+    // others.
     const Index affordable = others > 1e4 ? std::min<Index>(most[i], 20000) : most[i];
     Index size = multiple * size_up_to(dice, std::max<Index>(affordable / multiple, multiple == 1 ? 1 : 3));
-    if (std::ranges::count(backend.recompiles, keys[i]) > 0) size = round_up(dice.pick<Index>({77, 256, 650}), multiple);
+    if (std::ranges::count(backend.recompiles, keys[i]) > 0)
+      size = round_up(dice.pick<Index>({77, 256, 650}), multiple);
     line.set(keys[i], size);
   }
 }
 
-std::vector<Variation> choose_variations(Dice& dice, const CaseLine& line, std::span<const Index> multiples, const BackendInfo& backend) {
+std::vector<Variation> choose_variations(Dice& dice, const CaseLine& line, std::span<const Index> multiples,
+                                         const BackendInfo& backend) {
   return VariationMaker(dice, line, multiples, backend).make();
 }
 

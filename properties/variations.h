@@ -13,6 +13,7 @@ using Variation = std::vector<std::pair<std::string, std::string>>;
 void choose_sizes(Dice& dice, std::span<const Index> multiples, const BackendInfo& backend, CaseLine& line);
 
 // For a line that has its sizes. Some may contradict it, or not be supported.
-std::vector<Variation> choose_variations(Dice& dice, const CaseLine& line, std::span<const Index> multiples, const BackendInfo& backend);
+std::vector<Variation> choose_variations(Dice& dice, const CaseLine& line, std::span<const Index> multiples,
+                                         const BackendInfo& backend);
 
 }  // namespace gemmcheck

@@ -54,11 +54,13 @@ constexpr std::array<Instruction, 15> instructions{{
 }};
 // clang-format on
 
-constexpr std::array<std::string_view, 8> names{"ieee", "exact", "volta", "ampere", "ada", "hopper", "blackwell", "custom"};
+constexpr std::array<std::string_view, 8> names{"ieee", "exact",  "volta",     "ampere",
+                                                "ada",  "hopper", "blackwell", "custom"};
 constexpr std::array<std::string_view, 4> flag_names{"widened", "flush", "round_before_c", "ordered"};
 constexpr std::array<std::string_view, 17> option_names{
-    "step",     "align",    "keep",          "round",    "floor",   "acc",   "promote",        "scaling", "split",
-    "partials", "operands", "operand_round", "division", "widened", "flush", "round_before_c", "ordered"};
+    "step",     "align",   "keep",  "round",          "floor",    "acc",
+    "promote",  "scaling", "split", "partials",       "operands", "operand_round",
+    "division", "widened", "flush", "round_before_c", "ordered"};
 
 using Words = std::vector<std::string_view>;
 
@@ -77,7 +79,8 @@ std::vector<Words> alternatives_in(std::string_view text) {
 Dtype parse_float_dtype(std::string_view word) {
   const Dtype dtype = parse_dtype(word);
   if (!format_of(dtype).has_infinity() || dtype == Dtype::e5m2) {
-    throw InputError(fmt::format("an arithmetic cannot compute in {}; use f64, f32, tf32, f16 or bf16", quote(word)));
+    throw InputError(
+        fmt::format("an arithmetic cannot compute in {}; use f64, f32, tf32, f16 or bf16", quote(word)));
   }
   return dtype;
 }
@@ -97,7 +100,8 @@ void set_option(Arithmetic& arithmetic, std::string_view key, std::string_view v
   if (key == "split") arithmetic.split = small(1, INT32_MAX);
   if (key == "partials") arithmetic.partials = parse_float_dtype(value);
   if (key == "operands") arithmetic.operands = parse_float_dtype(value);
-  if (key == "operand_round") arithmetic.operand_round = parse_choice<Rounding>("rounding", value, rounding_names);
+  if (key == "operand_round")
+    arithmetic.operand_round = parse_choice<Rounding>("rounding", value, rounding_names);
   if (key == "division") arithmetic.approximate_division = parse_choice<bool>("division", value, divisions);
   arithmetic.widened |= key == "widened";
   arithmetic.flush |= key == "flush";
@@ -117,7 +121,8 @@ Options options_in(const Words& words) {
     parse_choice<int>("arithmetic option", key, option_names);
     const bool is_flag = std::ranges::count(flag_names, key) > 0;
     if (is_flag != (equals == std::string_view::npos)) {
-      throw InputError(fmt::format("the arithmetic option {} {}", quote(key), is_flag ? "takes no value" : "needs a value"));
+      throw InputError(fmt::format("the arithmetic option {} {}", quote(key),
+                                   is_flag ? "takes no value" : "needs a value"));
     }
     if (!options.emplace(key, is_flag ? "" : word.substr(equals + 1)).second) {
       throw InputError(fmt::format("the arithmetic option {} is given twice", quote(key)));
@@ -125,7 +130,8 @@ Options options_in(const Words& words) {
   }
   const bool has_steps = words[0] != "ieee" && words[0] != "exact";
   for (const std::string_view key : {"step", "align", "keep", "round", "floor", "widened"}) {
-    if (!has_steps && options.contains(key)) throw InputError(fmt::format("{} is for tensor cores, not for {}", quote(key), words[0]));
+    if (!has_steps && options.contains(key))
+      throw InputError(fmt::format("{} is for tensor cores, not for {}", quote(key), words[0]));
   }
   if (words[0] == "custom" && !(options.contains("step") && options.contains("align"))) {
     throw InputError("a custom arithmetic needs step= and align=");
@@ -149,9 +155,11 @@ void use_tensor_core(Arithmetic& arithmetic, std::string_view chip, Dtype a, Dty
   if (arithmetic.accumulator == Dtype::f64) throw InputError("a tensor core cannot have acc=f64");
   if (chip != "custom") {
     const Instruction* const instruction = find_instruction(chip, inputs);
-    if (instruction == nullptr || (arithmetic.widened && (instruction->step != 16 || inputs_of(a, b) != Inputs::fp8))) {
-      throw InputError(fmt::format("there is no model of {}{} for {} by {}; describe it with \"custom step=... align=...\"", chip,
-                                   arithmetic.widened ? " widened" : "", name_of(a), name_of(b)));
+    if (instruction == nullptr ||
+        (arithmetic.widened && (instruction->step != 16 || inputs_of(a, b) != Inputs::fp8))) {
+      throw InputError(fmt::format(
+          "there is no model of {}{} for {} by {}; describe it with \"custom step=... align=...\"", chip,
+          arithmetic.widened ? " widened" : "", name_of(a), name_of(b)));
     }
     arithmetic.step = instruction->step;
     arithmetic.align = instruction->align;
@@ -184,7 +192,8 @@ Arithmetic parse_one(const Words& words, Dtype a, Dtype b) {
     use_tensor_core(arithmetic, words[0], a, b);
     apply_options();
   }
-  if (words[0] == "exact" && inputs != Inputs::integers) throw InputError("the arithmetic \"exact\" is for integer inputs");
+  if (words[0] == "exact" && inputs != Inputs::integers)
+    throw InputError("the arithmetic \"exact\" is for integer inputs");
   if (arithmetic.widened && arithmetic.step != 16) throw InputError("\"widened\" takes steps of 16");
   return arithmetic;
 }
@@ -246,19 +255,23 @@ Index chain_length(const Arithmetic& arithmetic, Index depth, Index scale_block)
 double error_growth(const Arithmetic& arithmetic, Index terms, Index depth, Index scale_block) {
   const auto up_to_terms = [terms](Index count) { return static_cast<double>(std::min(terms, count)); };
   const double total_roundoff = roundoff(arithmetic.total_type());
-  if (arithmetic.exact_integers) return up_to_terms(scale_block > 0 ? 2 * ceil_div(depth, scale_block) : 1) * total_roundoff;
+  if (arithmetic.exact_integers)
+    return up_to_terms(scale_block > 0 ? 2 * ceil_div(depth, scale_block) : 1) * total_roundoff;
 
   const Index chain = chain_length(arithmetic, depth, scale_block);
   double growth = 0;
   if (arithmetic.is_tensor_core()) {
-    // Each step cuts its products and the accumulator, then rounds. One more allows for a ragged start, or for c alone.
+    // Each step cuts its products and the accumulator, then rounds. One more allows for a ragged start, or
+    // for c alone.
     const double steps = up_to_terms(ceil_div(chain, arithmetic.step)) + 1;
-    growth = (up_to_terms(chain) + steps) * power_of_two(-arithmetic.align) + steps * power_of_two(-arithmetic.keep);
+    growth = (up_to_terms(chain) + steps) * power_of_two(-arithmetic.align) +
+             steps * power_of_two(-arithmetic.keep);
     growth += up_to_terms(ceil_div(depth, arithmetic.step)) * total_roundoff;
   } else if (arithmetic.accumulator == arithmetic.total_type()) {
     growth = static_cast<double>(terms) * total_roundoff;
   } else {
-    growth = up_to_terms(chain) * roundoff(arithmetic.accumulator) + up_to_terms(depth / chain) * total_roundoff;
+    growth =
+        up_to_terms(chain) * roundoff(arithmetic.accumulator) + up_to_terms(depth / chain) * total_roundoff;
   }
   if (arithmetic.partials) {
     const double lost = up_to_terms(ceil_div(depth, arithmetic.split)) * roundoff(*arithmetic.partials);
@@ -268,12 +281,15 @@ double error_growth(const Arithmetic& arithmetic, Index terms, Index depth, Inde
 }
 
 bool is_looser_than_default(const Arithmetics& declared, Dtype a, Dtype b, Index depth, Index scale_block) {
-  const auto growth = [&](const Arithmetic& arithmetic) { return error_growth(arithmetic, depth, depth, scale_block); };
+  const auto growth = [&](const Arithmetic& arithmetic) {
+    return error_growth(arithmetic, depth, depth, scale_block);
+  };
   double allowed = 0;
-  for (const Arithmetic& arithmetic : parse_arithmetics("", a, b)) allowed = std::max(allowed, growth(arithmetic));
+  for (const Arithmetic& arithmetic : parse_arithmetics("", a, b))
+    allowed = std::max(allowed, growth(arithmetic));
   return std::ranges::any_of(declared, [&](const Arithmetic& arithmetic) {
-    return growth(arithmetic) > allowed || arithmetic.flush || arithmetic.round_before_c || arithmetic.operands ||
-           arithmetic.approximate_division;
+    return growth(arithmetic) > allowed || arithmetic.flush || arithmetic.round_before_c ||
+           arithmetic.operands || arithmetic.approximate_division;
   });
 }
 

@@ -12,12 +12,14 @@ namespace gemmcheck {
 // How a block's sum p joins the total: fma(p, a_scale * b_scale, total) or fma(p * a_scale, b_scale, total).
 enum class Scaling : std::uint8_t { product, sequential };
 
-// An arithmetic as it applies to one pair of input dtypes. docs/verdict.md lists the words that set each field.
+// An arithmetic as it applies to one pair of input dtypes. docs/verdict.md lists the words that set each
+// field.
 struct Arithmetic {
   std::string text;
 
-  // A tensor core takes `step` products at a time, cuts each to `align` bits below the largest exponent, which
-  // is at least `floor`, and rounds their sum to `keep` fraction bits. A step of zero is IEEE arithmetic.
+  // A tensor core takes `step` products at a time, cuts each to `align` bits below the largest exponent,
+  // which is at least `floor`, and rounds their sum to `keep` fraction bits. A step of zero is IEEE
+  // arithmetic.
   Index step = 0;
   int align = 0;
   int keep = 23;
@@ -54,7 +56,9 @@ struct Arithmetic {
   [[nodiscard]] Dtype total_type() const { return accumulator == Dtype::f64 ? Dtype::f64 : Dtype::f32; }
 
   // The format whose least normal exponent an operand's subnormals have.
-  [[nodiscard]] Dtype seen_as(Dtype operand) const { return widened ? Dtype::f16 : operands.value_or(operand); }
+  [[nodiscard]] Dtype seen_as(Dtype operand) const {
+    return widened ? Dtype::f16 : operands.value_or(operand);
+  }
 };
 
 // A kernel that may use any of these.
@@ -75,8 +79,8 @@ std::vector<std::string_view> chips_for(Dtype a, Dtype b);
 // The largest relative error of one rounding to nearest.
 double roundoff(Dtype dtype);
 
-// The largest error of a sum of `terms` nonzero products, as a share of the sum of their magnitudes. Block scales
-// end a chain every `scale_block` steps of k; zero if there are none.
+// The largest error of a sum of `terms` nonzero products, as a share of the sum of their magnitudes. Block
+// scales end a chain every `scale_block` steps of k; zero if there are none.
 double error_growth(const Arithmetic& arithmetic, Index terms, Index depth, Index scale_block);
 
 // How many steps of k one accumulator takes before it is promoted.

@@ -40,7 +40,7 @@ class FloatCodec {
     from_overflow_ = nearest_ != 0 ? from_infinity_ : largest_;
   }
 
-  [[nodiscard]] Real decode(Word stored) const {
+  [[nodiscard, gnu::always_inline]] Real decode(Word stored) const {
     const Word code = stored >> unused_bits_;
     const Word magnitude = code & (sign_ - 1);
     const Word sign = code & sign_;
@@ -58,7 +58,7 @@ class FloatCodec {
     return std::bit_cast<Real>(bits | (sign << (8 * sizeof(Real) - 1 - sign_position_)));
   }
 
-  [[nodiscard]] Word encode(Real value) const {
+  [[nodiscard, gnu::always_inline]] Word encode(Real value) const {
     const Word magnitude = bits_of(value) & Bits::magnitude_mask;
     const Word bounded = std::min(magnitude, Bits::exponent_mask);
     const Word is_odd = (bounded >> dropped_bits_) & nearest_;

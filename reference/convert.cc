@@ -40,7 +40,7 @@ using Unsigned = hwy::UnsignedFromSize<std::max(bits / 8, 1)>;
 // One loop for each row of the format table, so that the row's constants fold into it. Codes of 4 bits come
 // one to a byte.
 template <class Real, Dtype dtype>
-void decode_as(const std::byte* codes, Index count, Real* values) {
+HWY_FLATTEN void decode_as(const std::byte* codes, Index count, Real* values) {
   constexpr Format format = format_of(dtype);
   using Stored = Unsigned<format.storage_bits>;
   const auto same = [](auto code) { return code; };
@@ -65,7 +65,7 @@ void decode_as(const std::byte* codes, Index count, Real* values) {
 }
 
 template <class Real, Dtype dtype>
-void encode_as(const Real* values, Index count, Cast cast, std::byte* codes) {
+HWY_FLATTEN void encode_as(const Real* values, Index count, Cast cast, std::byte* codes) {
   constexpr Format format = format_of(dtype);
   using Stored = Unsigned<format.storage_bits>;
   const auto one_by_one = [cast](Real value) { return encode(dtype, value, cast); };

@@ -1,6 +1,7 @@
 #include "reference/format.h"
 
 #include <map>
+#include <utility>
 
 #include "reference/codec.h"
 #include "reference/words.h"
@@ -9,6 +10,24 @@ namespace gemmcheck {
 namespace {
 
 constexpr Code exponent_only_nan = 0xFF;
+
+// Rows that FloatCodec does not serve get that of f32, and never use it.
+template <std::size_t... number>
+constexpr auto make_codecs(std::index_sequence<number...> /*numbers*/) {
+  constexpr auto make = [](std::size_t i) {
+    const Format& format = formats[i / 4];
+    const bool is_served = format.encoding <= Encoding::all_finite && format.storage_bits < 64;
+    return FloatCodec<double>(is_served ? format : format_of(Dtype::f32),
+                              {static_cast<Rounding>(i / 2 % 2), static_cast<Overflow>(i % 2)});
+  };
+  return std::array{make(number)...};
+}
+
+const FloatCodec<double>& codec_for(Dtype dtype, Cast cast = {}) {
+  static constexpr auto codecs = make_codecs(std::make_index_sequence<4 * formats.size()>());
+  return codecs[4 * static_cast<std::size_t>(dtype) + 2 * static_cast<std::size_t>(cast.rounding) +
+                static_cast<std::size_t>(cast.overflow)];
+}
 
 Code storage_mask(const Format& format) { return ~Code{0} >> (64 - format.storage_bits); }
 
@@ -58,7 +77,7 @@ double decode(Dtype dtype, Code code) {
     case Encoding::unsigned_integer: return static_cast<double>(code);
     case Encoding::exponent_only:
       return code == exponent_only_nan ? not_a_number : power_of_two(static_cast<int>(code) - format.bias);
-    default: return FloatCodec<double>(format).decode(static_cast<std::int64_t>(code));
+    default: return codec_for(dtype).decode(static_cast<std::int64_t>(code));
   }
 }
 
@@ -73,7 +92,7 @@ Code encode(Dtype dtype, double value, Cast cast) {
     return static_cast<Code>(IntegerEncoder<double>(format, cast).encode(value)) & storage_mask(format);
   }
   if (format.encoding == Encoding::exponent_only) return encode_exponent(format, value, cast);
-  return static_cast<Code>(FloatCodec<double>(format, cast).encode(value));
+  return static_cast<Code>(codec_for(dtype, cast).encode(value));
 }
 
 double largest(Dtype dtype) { return round_to(dtype, infinity, {.overflow = Overflow::saturate}); }

@@ -65,24 +65,30 @@ class TileModel {
   }
 
   [[nodiscard]] Index end_of_chain(Index k) const {
-    const auto next = [](Index from, Index period) { return period > 0 ? round_up(from + 1, period) : INT64_MAX; };
+    const auto next = [](Index from, Index period) {
+      return period > 0 ? round_up(from + 1, period) : INT64_MAX;
+    };
     const Index part_start = arithmetic_.split > 0 ? k / arithmetic_.split * arithmetic_.split : 0;
     Index end = next(k, arithmetic_.split);
     if (arithmetic_.promote > 0) end = std::min(end, part_start + next(k - part_start, arithmetic_.promote));
     for (const Operand* operand : {&gemm_.a, &gemm_.b}) {
-      if (operand->scale.present()) end = std::min(end, next(first_k_ + k, operand->scale.block_cols) - first_k_);
+      if (operand->scale.present())
+        end = std::min(end, next(first_k_ + k, operand->scale.block_cols) - first_k_);
     }
     return end;
   }
 
   // Rows of `padded` values, and their weights.
-  void read_operand(const OperandSlice& operand, Index row, Index rows, Index k, Index count, Index padded, Real* values, Real* weights) const {
+  void read_operand(const OperandSlice& operand, Index row, Index rows, Index k, Index count, Index padded,
+                    Real* values, Real* weights) const {
     operand.read(row, rows, k, count, values, padded);
     const auto least = static_cast<Real>(least_normal(arithmetic_.seen_as(operand.dtype())));
     for (Index i = 0; i < rows; ++i, values += padded, weights += padded) {
       std::fill(values + count, values + padded, 0);
-      if (arithmetic_.operands) round_all(std::span(values, count), *arithmetic_.operands, {arithmetic_.operand_round});
-      if (arithmetic_.flush) std::replace_if(values, values + count, [least](Real value) { return std::abs(value) < least; }, 0);
+      if (arithmetic_.operands)
+        round_all(std::span(values, count), *arithmetic_.operands, {arithmetic_.operand_round});
+      if (arithmetic_.flush)
+        std::replace_if(values, values + count, [least](Real value) { return std::abs(value) < least; }, 0);
 
       // The two steps of a widened instruction take alternate pairs.
       for (Index j = 0; arithmetic_.widened && j < padded; j += 32) {
@@ -109,7 +115,8 @@ class TileModel {
     for (Index k = begin; k < end; k += run) {
       const Index count = std::min(run, end - k);
       const Index padded = round_up(count, unit);
-      for (Real* array : {a_values, a_weights}) std::fill(array + tile_.rows * padded, array + rows * padded, 0);
+      for (Real* array : {a_values, a_weights})
+        std::fill(array + tile_.rows * padded, array + rows * padded, 0);
       read_operand(operands_.first, tile_.row, tile_.rows, k, count, padded, a_values, a_weights);
       for (Index j = 0; j < tile_.cols; j += width) {
         const Index present = std::min(width, tile_.cols - j);
@@ -117,7 +124,8 @@ class TileModel {
         interleave_rows<width>(row_values, padded, present, padded, b_values);
         interleave_rows<width>(row_weights, padded, present, padded, b_weights);
         for (Index i = 0; i < rows; i += step_rows) {
-          const StepOperands<Real> operands{a_values + i * padded, a_weights + i * padded, padded, b_values, b_weights};
+          const StepOperands<Real> operands{a_values + i * padded, a_weights + i * padded, padded, b_values,
+                                            b_weights};
           run_steps(arithmetic_, operands, &chains_[i * stride_ + j], stride_);
         }
       }
@@ -125,7 +133,8 @@ class TileModel {
   }
 
   void read_b_scales(Index k) {
-    for (Index j = 0; j < tile_.cols; ++j) b_scales_[j] = static_cast<Total>(operands_.second.scale(tile_.col + j, k));
+    for (Index j = 0; j < tile_.cols; ++j)
+      b_scales_[j] = static_cast<Total>(operands_.second.scale(tile_.col + j, k));
   }
 
   void promote(Index k) {
@@ -137,7 +146,8 @@ class TileModel {
       const Total on_scale = sequential ? 1 : a_scale;
       const Real* const chains = &chains_[i * stride_];
       Total* const part = &part_[i * stride_];
-      for (Index j = 0; j < tile_.cols; ++j) part[j] = std::fma(static_cast<Total>(chains[j]) * on_chain, on_scale * b_scales_[j], part[j]);
+      for (Index j = 0; j < tile_.cols; ++j)
+        part[j] = std::fma(static_cast<Total>(chains[j]) * on_chain, on_scale * b_scales_[j], part[j]);
     }
     std::ranges::fill(chains_, 0);
   }
@@ -152,15 +162,18 @@ class TileModel {
     const auto as_total = [](double value) { return static_cast<Total>(value); };
     const auto least = as_total(arithmetic_.flush ? least_normal(arithmetic_.total_type()) : 0);
     for (Index i = 0; i < tile_.rows; ++i) {
-      if (gemm_.reads_c()) read_block(gemm_.c, {block_.matrix, block_.row + i, block_.col, 1, block_.cols}, c.data(), 0);
+      if (gemm_.reads_c())
+        read_block(gemm_.c, {block_.matrix, block_.row + i, block_.col, 1, block_.cols}, c.data(), 0);
       const Total a_scale = as_total(scales_last ? operands_.first.scale(tile_.row + i, 0) : 1);
       for (Index j = 0; j < tile_.cols; ++j) {
         Total& value = totals[i * stride_ + j];
-        const Total factor = a_scale * b_scales_[j] * as_total(gemm_.a.global_scale) * as_total(gemm_.b.global_scale) * as_total(gemm_.alpha);
+        const Total factor = a_scale * b_scales_[j] * as_total(gemm_.a.global_scale) *
+                             as_total(gemm_.b.global_scale) * as_total(gemm_.alpha);
         if (!gemm_.reads_c()) {
           value *= factor;
         } else if (arithmetic_.round_before_c) {
-          value = std::fma(as_total(gemm_.beta), c[j], as_total(round_to(gemm_.d.dtype, factor * value, gemm_.cast)));
+          value = std::fma(as_total(gemm_.beta), c[j],
+                           as_total(round_to(gemm_.d.dtype, factor * value, gemm_.cast)));
         } else {
           value = std::fma(factor, value, as_total(gemm_.beta) * c[j]);
         }
@@ -186,12 +199,16 @@ class TileModel {
   std::vector<Total> b_scales_;
 };
 
-void model_tile(const Gemm& gemm, const Slice& slice, const Arithmetic& arithmetic, const Tensor& initial, const Tile& tile) {
+void model_tile(const Gemm& gemm, const Slice& slice, const Arithmetic& arithmetic, const Tensor& initial,
+                const Tile& tile) {
   // Float lanes serve a tensor core where neither its products nor its exact sums can leave them.
-  const auto is_narrow = [](const Operand& operand) { return format_of(operand.values.dtype).exponent_bits <= 5; };
+  const auto is_narrow = [](const Operand& operand) {
+    return format_of(operand.values.dtype).exponent_bits <= 5;
+  };
   const bool sums_fit = (4 * arithmetic.step + 2) << arithmetic.align <= 1 << 24;
-  const bool in_floats = arithmetic.is_tensor_core() ? is_narrow(gemm.a) && is_narrow(gemm.b) && sums_fit && !initial.present()
-                                                     : arithmetic.accumulator == Dtype::f32 && fits_float(gemm.a.values.dtype);
+  const bool in_floats = arithmetic.is_tensor_core()
+                             ? is_narrow(gemm.a) && is_narrow(gemm.b) && sums_fit && !initial.present()
+                             : arithmetic.accumulator == Dtype::f32 && fits_float(gemm.a.values.dtype);
   if (arithmetic.total_type() == Dtype::f64) {
     TileModel<double, double>(gemm, slice, arithmetic, tile).run(initial);
   } else if (in_floats) {
@@ -214,7 +231,8 @@ Index scale_block_of(const Gemm& gemm) {
   Index block = 0;
   for (const Operand* operand : {&gemm.a, &gemm.b}) {
     const Index width = operand->scale.block_cols;
-    if (operand->scale.present() && (width < operand->values.layout.cols || width <= 128)) block = block == 0 ? width : std::min(block, width);
+    if (operand->scale.present() && (width < operand->values.layout.cols || width <= 128))
+      block = block == 0 ? width : std::min(block, width);
   }
   return block;
 }
@@ -225,9 +243,11 @@ void model_gemm(const Gemm& gemm, const Arithmetic& arithmetic, const Tensor& in
     return;
   }
   for_each_slice(gemm, [&](const Slice& slice) {
-    const double cycles = static_cast<double>(slice.rows * gemm.n()) * (4 + static_cast<double>(slice.depth) / 4);
-    for_each_tile(slice.rows, gemm.n(), 384, cycles,
-                  [&](const Tile& tile) { HWY_DYNAMIC_DISPATCH(model_tile)(gemm, slice, arithmetic, initial, tile); });
+    const double cycles =
+        static_cast<double>(slice.rows * gemm.n()) * (4 + static_cast<double>(slice.depth) / 4);
+    for_each_tile(slice.rows, gemm.n(), 384, cycles, [&](const Tile& tile) {
+      HWY_DYNAMIC_DISPATCH(model_tile)(gemm, slice, arithmetic, initial, tile);
+    });
   });
 }
 

@@ -6,18 +6,20 @@
 
 namespace gemmcheck {
 
-// Chains restart at each promotion, scale block and part of a split k. With t the total in f32, or in f64 for an
-// f64 accumulator, the epilogue is
+// Chains restart at each promotion, scale block and part of a split k. With t the total in f32, or in f64 for
+// an f64 accumulator, the epilogue is
 //
 //   d = round(d_scale * act(fma(factor, t, beta * c) + bias))
 //
-// where factor is a_scale * b_scale * a_global_scale * b_global_scale * alpha, rounded at each step and without
-// the scales if they were applied block by block. NaN has every bit but the sign set.
+// where factor is a_scale * b_scale * a_global_scale * b_global_scale * alpha, rounded at each step and
+// without the scales if they were applied block by block. NaN has every bit but the sign set.
 //
-// `initial`, if present, has d's shape and is what the first chain starts from. Integer inputs give the exact result.
+// `initial`, if present, has d's shape and is what the first chain starts from. Integer inputs give the exact
+// result.
 void model_gemm(const Gemm& gemm, const Arithmetic& arithmetic, const Tensor& initial = {});
 
-// The shortest scale block along k; zero if there is none. A block of over 128 that spans all of k is a row scale.
+// The shortest scale block along k; zero if there is none. A block of over 128 that spans all of k is a row
+// scale.
 Index scale_block_of(const Gemm& gemm);
 
 }  // namespace gemmcheck

@@ -1,5 +1,5 @@
-// The inner loops of the model: tensor_core_step, or a chain of multiply-adds, on a few rows of vectors at once.
-// Highway includes this once for each instruction set, so the guard toggles.
+// The inner loops of the model: tensor_core_step, or a chain of multiply-adds, on a few rows of vectors at
+// once. Highway includes this once for each instruction set, so the guard toggles.
 #if defined(GEMMCHECK_MODEL_STEPS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GEMMCHECK_MODEL_STEPS_INL_H
 #undef GEMMCHECK_MODEL_STEPS_INL_H
@@ -47,8 +47,10 @@ class VectorSteps {
         rounds_each_addition_(format_of(arithmetic.accumulator).mantissa_bits < Bits::mantissa_bits),
         aligned_units_(power_of_two<Real>(arithmetic.align)),
         floor_(power_of_two<Real>(std::max(arithmetic.floor, -exponent_limit))),
-        least_normal_(power_of_two<Real>(std::max(format_of(arithmetic.accumulator).least_normal_exponent(), -exponent_limit))),
-        last_place_(power_of_two<Real>(-(step_ > 0 ? arithmetic.keep : format_of(arithmetic.accumulator).mantissa_bits))),
+        least_normal_(power_of_two<Real>(
+            std::max(format_of(arithmetic.accumulator).least_normal_exponent(), -exponent_limit))),
+        last_place_(power_of_two<Real>(
+            -(step_ > 0 ? arithmetic.keep : format_of(arithmetic.accumulator).mantissa_bits))),
         overflow_(2 * power_of_two<Real>(format_of(arithmetic.accumulator).bias)) {}
 
   HWY_INLINE void tensor_core_step(const StepOperands<Real>& operands, Index k, Accumulators& sums) const {
@@ -58,7 +60,8 @@ class VectorSteps {
     }
     for (Index l = k; l < k + step_; ++l) {
       for_each_product(operands.a_weights, operands.depth, operands.b_weights, l,
-                       [&](std::size_t at, Vector a, Vector b) HWY_ATTR { scales[at] = hn::Max(scales[at], a * b); });
+                       [&](std::size_t at, Vector a, Vector b)
+                           HWY_ATTR { scales[at] = hn::Max(scales[at], a * b); });
     }
     GEMMCHECK_UNROLL for (std::size_t at = 0; at < step_rows * step_vectors; ++at) {
       scales[at] = reciprocal(scales[at]) * splat(aligned_units_);
@@ -66,7 +69,8 @@ class VectorSteps {
     }
     for (Index l = k; l < k + step_; ++l) {
       for_each_product(operands.a_values, operands.depth, operands.b_values, l,
-                       [&](std::size_t at, Vector a, Vector b) HWY_ATTR { sums[at] = sums[at] + hn::Trunc(a * b * scales[at]); });
+                       [&](std::size_t at, Vector a, Vector b)
+                           HWY_ATTR { sums[at] = sums[at] + hn::Trunc(a * b * scales[at]); });
     }
     GEMMCHECK_UNROLL for (std::size_t at = 0; at < step_rows * step_vectors; ++at) {
       sums[at] = rounded(sums[at] * reciprocal(scales[at])) + hn::Zero(Tag());
@@ -75,7 +79,8 @@ class VectorSteps {
 
   HWY_INLINE void multiply_add(const StepOperands<Real>& operands, Index k, Accumulators& sums) const {
     for_each_product(operands.a_values, operands.depth, operands.b_values, k,
-                     [&](std::size_t at, Vector a, Vector b) HWY_ATTR { sums[at] = fused_multiply_add(a, b, sums[at]); });
+                     [&](std::size_t at, Vector a, Vector b)
+                         HWY_ATTR { sums[at] = fused_multiply_add(a, b, sums[at]); });
     if (!rounds_each_addition_) return;
     GEMMCHECK_UNROLL for (Vector& sum : sums) sum = rounded(sum);
   }
@@ -101,11 +106,13 @@ class VectorSteps {
     const Vector last_place = weight(value) * splat(last_place_);
     const Vector places = value * reciprocal(last_place);
     const Vector result = (toward_zero_ ? hn::Trunc(places) : hn::Round(places)) * last_place;
-    return hn::IfThenElse(hn::Abs(result) >= splat(overflow_), result * splat(std::numeric_limits<Real>::infinity()), result);
+    return hn::IfThenElse(hn::Abs(result) >= splat(overflow_),
+                          result * splat(std::numeric_limits<Real>::infinity()), result);
   }
 
   template <class Visit>
-  static HWY_INLINE void for_each_product(const Real* a, Index depth, const Real* b, Index k, const Visit& visit) {
+  static HWY_INLINE void for_each_product(const Real* a, Index depth, const Real* b, Index k,
+                                          const Visit& visit) {
     GEMMCHECK_UNROLL for (Index i = 0; i < step_rows; ++i) {
       const Vector left = splat(a[i * depth + k]);
       GEMMCHECK_UNROLL for (Index v = 0; v < step_vectors; ++v) {
@@ -126,27 +133,33 @@ class VectorSteps {
 
 // Continues the chains of step_rows by step_width outputs.
 template <class Real>
-HWY_NOINLINE void run_steps(const Arithmetic& arithmetic, const StepOperands<Real>& operands, Real* chains, Index stride) {
+HWY_NOINLINE void run_steps(const Arithmetic& arithmetic, const StepOperands<Real>& operands, Real* chains,
+                            Index stride) {
   const hn::ScalableTag<Real> tag;
   const VectorSteps<Real> steps(arithmetic);
   const Index step = arithmetic.step;
   const Index run = arithmetic.widened ? 2 * step : operands.depth;
   typename VectorSteps<Real>::Accumulators sums;
-  const auto place = [&](Index at) { return chains + at / step_vectors * stride + at % step_vectors * lanes_of<Real>; };
+  const auto place = [&](Index at) {
+    return chains + at / step_vectors * stride + at % step_vectors * lanes_of<Real>;
+  };
   for (Index begin = 0; begin < operands.depth; begin += run) {
-    GEMMCHECK_UNROLL for (Index at = 0; at < step_rows * step_vectors; ++at) sums[at] = arithmetic.widened ? hn::Zero(tag) : hn::LoadU(tag, place(at));
+    GEMMCHECK_UNROLL for (Index at = 0; at < step_rows * step_vectors; ++at) sums[at] =
+        arithmetic.widened ? hn::Zero(tag) : hn::LoadU(tag, place(at));
     if (step == 0) {
       for (Index k = begin; k < begin + run; ++k) steps.multiply_add(operands, k, sums);
     } else {
       for (Index k = begin; k < begin + run; k += step) steps.tensor_core_step(operands, k, sums);
     }
     if (!arithmetic.widened) {
-      GEMMCHECK_UNROLL for (Index at = 0; at < step_rows * step_vectors; ++at) hn::StoreU(sums[at], tag, place(at));
+      GEMMCHECK_UNROLL for (Index at = 0; at < step_rows * step_vectors; ++at)
+          hn::StoreU(sums[at], tag, place(at));
       continue;
     }
     GEMMCHECK_UNROLL for (Index at = 0; at < step_rows * step_vectors; ++at) add_to(place(at), sums[at]);
     for (Index i = 0; i < step_rows; ++i) {
-      for (Real& chain : std::span(chains + i * stride, step_width<Real>)) chain = static_cast<Real>(round_to(arithmetic.accumulator, chain));
+      for (Real& chain : std::span(chains + i * stride, step_width<Real>))
+        chain = static_cast<Real>(round_to(arithmetic.accumulator, chain));
     }
   }
 }

@@ -61,7 +61,8 @@ void for_each_slice(const Gemm& gemm, const std::function<void(const Slice&)>& t
   parallel_for(std::ssize(slices), across ? total : 0, [&](Index i) { task(slices[i]); });
 }
 
-void for_each_tile(Index rows, Index cols, Index longest_side, double cycles, const std::function<void(const Tile&)>& task) {
+void for_each_tile(Index rows, Index cols, Index longest_side, double cycles,
+                   const std::function<void(const Tile&)>& task) {
   const Index threads = threads_for(cycles);
   constexpr Index shortest_side = 16;
   Index down = ceil_div(rows, longest_side);
@@ -120,7 +121,8 @@ void Product::for_each_tile(const std::function<void(const Tile&)>& task) const 
   // Each tile converts its own operands, so large ones waste least; all threads' tiles together stay near 64
   // MiB.
   const Index longest_side = omp_get_max_threads() <= 8 ? 1024 : 512;
-  gemmcheck::for_each_tile(a_.rows(), b_.rows(), longest_side, cycles_for(a_.rows(), b_.rows(), a_.depth()), task);
+  gemmcheck::for_each_tile(a_.rows(), b_.rows(), longest_side, cycles_for(a_.rows(), b_.rows(), a_.depth()),
+                           task);
 }
 
 TileValues Product::one_word_sums(const Tile& tile, Terms terms) const {

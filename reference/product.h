@@ -12,7 +12,8 @@ namespace gemmcheck {
 void for_each_slice(const Gemm& gemm, const std::function<void(const Slice&)>& task);
 
 // Cuts an output into tiles and runs task(tile) on each, with as many threads as `cycles` of work are worth.
-void for_each_tile(Index rows, Index cols, Index longest_side, double cycles, const std::function<void(const Tile&)>& task);
+void for_each_tile(Index rows, Index cols, Index longest_side, double cycles,
+                   const std::function<void(const Tile&)>& task);
 
 // The tiles that it returns belong to the calling thread, until its next call of that kind.
 class Product {

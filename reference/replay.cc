@@ -26,7 +26,8 @@ class TrackedSum {
   [[nodiscard]] double peak() const { return peak_; }
 
   [[nodiscard]] double bound() const {
-    return std::isfinite(sum_) ? noise_drifts * drift_ + noise_roundoffs * roundoff(dtype_) * peak_ : infinity;
+    return std::isfinite(sum_) ? noise_drifts * drift_ + noise_roundoffs * roundoff(dtype_) * peak_
+                               : infinity;
   }
 
  private:
@@ -37,9 +38,12 @@ class TrackedSum {
   double peak_ = 0;
 };
 
-double factor_at(const ElementTerms& terms, Index k) { return terms.alpha * terms.a_scale[k] * terms.b_scale[k]; }
+double factor_at(const ElementTerms& terms, Index k) {
+  return terms.alpha * terms.a_scale[k] * terms.b_scale[k];
+}
 
-// Forwards from `first`, backwards, and with each sign first, which gives the largest partial sums of any order.
+// Forwards from `first`, backwards, and with each sign first, which gives the largest partial sums of any
+// order.
 double bound_in_any_order(Dtype dtype, std::span<const double> values, double first) {
   std::array<TrackedSum, 3> sums{TrackedSum(dtype), TrackedSum(dtype), TrackedSum(dtype)};
   auto& [forwards, backwards, by_sign] = sums;
@@ -55,7 +59,8 @@ double bound_in_any_order(Dtype dtype, std::span<const double> values, double fi
   return std::max({forwards.bound(), backwards.bound(), by_sign.bound()});
 }
 
-// Whether roundings pile up or cancel depends on the terms' last bits, and so on where the factors are applied.
+// Whether roundings pile up or cancel depends on the terms' last bits, and so on where the factors are
+// applied.
 double ieee_bound(const Arithmetic& arithmetic, const ElementTerms& terms) {
   const Index depth = std::ssize(terms.a);
   const double addend = terms.c + terms.bias;
@@ -75,8 +80,10 @@ double ieee_bound(const Arithmetic& arithmetic, const ElementTerms& terms) {
   for (Index begin = 0, end = 0; begin < depth; begin = end) {
     const double factor = factor_at(terms, begin);
     double sum = 0;
-    for (; end < depth && factor_at(terms, end) == factor; ++end) sum += values[end] = terms.a[end] * terms.b[end];
-    of_runs += std::abs(factor) * bound_in_any_order(arithmetic.accumulator, std::span(values).subspan(begin, end - begin), 0);
+    for (; end < depth && factor_at(terms, end) == factor; ++end)
+      sum += values[end] = terms.a[end] * terms.b[end];
+    of_runs += std::abs(factor) *
+               bound_in_any_order(arithmetic.accumulator, std::span(values).subspan(begin, end - begin), 0);
     run_sums.push_back(factor * sum);
   }
   return std::max(on_operands, of_runs + bound_in_any_order(arithmetic.total_type(), run_sums, addend));
@@ -99,14 +106,17 @@ double tensor_core_bound(const Arithmetic& arithmetic, const ElementTerms& terms
   double drift = 0;
   double peak = 0;
 
-  // Truncation pulls toward zero, so a chain's errors cancel only as its sign happens to change. Another order of
-  // k need not be so lucky: count each chain's errors by magnitude, and add chains as independent noise.
+  // Truncation pulls toward zero, so a chain's errors cancel only as its sign happens to change. Another
+  // order of k need not be so lucky: count each chain's errors by magnitude, and add chains as independent
+  // noise.
   double chain_error = 0;
   double chain_errors_squared = 0;
   std::array<Term, 128> step{};
   for (Index i = 0; i < depth;) {
     const double factor = factor_at(terms, at(i));
-    const auto continues = [&] { return i < depth && at(i) / restart == at(i - 1) / restart && factor_at(terms, at(i)) == factor; };
+    const auto continues = [&] {
+      return i < depth && at(i) / restart == at(i - 1) / restart && factor_at(terms, at(i)) == factor;
+    };
     Index count = 0;
     double exact = chain;
     do {
@@ -132,7 +142,8 @@ double tensor_core_bound(const Arithmetic& arithmetic, const ElementTerms& terms
   total.add(terms.bias);
 
   const double step_roundoff = std::max(power_of_two(-std::min(arithmetic.align, arithmetic.keep)), 0x1p-24);
-  return noise_drifts * std::max(drift, std::sqrt(chain_errors_squared)) + noise_roundoffs * step_roundoff * peak + total.bound();
+  return noise_drifts * std::max(drift, std::sqrt(chain_errors_squared)) +
+         noise_roundoffs * step_roundoff * peak + total.bound();
 }
 
 // What declared narrow operands, narrow partial sums and an early rounding add.
@@ -153,14 +164,19 @@ double narrowing_bound(const Arithmetic& arithmetic, const ElementTerms& terms) 
     // Libraries differ on whether they round or truncate.
     for (const Rounding rounding : {Rounding::nearest_even, Rounding::toward_zero}) {
       double& error = errors[static_cast<std::size_t>(rounding)];
-      error += round_to(*arithmetic.operands, a, {rounding}) * round_to(*arithmetic.operands, b, {rounding}) - a * b;
+      error += round_to(*arithmetic.operands, a, {rounding}) * round_to(*arithmetic.operands, b, {rounding}) -
+               a * b;
       drift = std::max(drift, std::abs(terms.alpha * error));
     }
   }
-  double bound = arithmetic.operands ? noise_drifts * (drift + roundoff(*arithmetic.operands) * largest_term) : 0;
+  double bound =
+      arithmetic.operands ? noise_drifts * (drift + roundoff(*arithmetic.operands) * largest_term) : 0;
   const double peak = running.peak() + std::abs(terms.c) + std::abs(terms.bias);
-  if (arithmetic.partials) bound += 4 * static_cast<double>(ceil_div(depth, arithmetic.split)) * roundoff(*arithmetic.partials) * peak;
-  if (arithmetic.round_before_c) bound += 2 * roundoff(terms.d_dtype) * (std::abs(running.sum()) + std::abs(terms.bias));
+  if (arithmetic.partials)
+    bound +=
+        4 * static_cast<double>(ceil_div(depth, arithmetic.split)) * roundoff(*arithmetic.partials) * peak;
+  if (arithmetic.round_before_c)
+    bound += 2 * roundoff(terms.d_dtype) * (std::abs(running.sum()) + std::abs(terms.bias));
   return bound;
 }
 

@@ -12,12 +12,29 @@ namespace gemmcheck::HWY_NAMESPACE {
 namespace {
 
 // Arrays of one value for each column of the tile.
-enum Column : std::uint8_t { growths, quanta, widths, norms, biases, cs, outputs, activated, rounded, shares, scores, column_count };
+enum Column : std::uint8_t {
+  growths,
+  quanta,
+  widths,
+  norms,
+  biases,
+  cs,
+  outputs,
+  activated,
+  rounded,
+  shares,
+  scores,
+  column_count
+};
 
 class TileScreen {
  public:
   TileScreen(const Tolerance& tolerance, const Tile& tile, std::size_t most_suspects)
-      : tolerance_(tolerance), gemm_(tolerance.product().gemm()), tile_(tile), block_(tolerance.product().block_of_d(tile)), suspects_(most_suspects) {
+      : tolerance_(tolerance),
+        gemm_(tolerance.product().gemm()),
+        tile_(tile),
+        block_(tolerance.product().block_of_d(tile)),
+        suspects_(most_suspects) {
     thread_local Scratch<double> scratch;
     arrays_ = scratch.resize(column_count * tile.cols);
   }
@@ -41,8 +58,12 @@ class TileScreen {
 
  private:
   [[nodiscard]] double* array(Column column) const { return arrays_ + column * tile_.cols; }
-  [[nodiscard]] Block row_block(Index i) const { return {block_.matrix, block_.row + i, block_.col, 1, block_.cols}; }
-  [[nodiscard]] Candidate candidate(double score, Index i, Index j) const { return {score, block_.matrix, block_.row + i, block_.col + j}; }
+  [[nodiscard]] Block row_block(Index i) const {
+    return {block_.matrix, block_.row + i, block_.col, 1, block_.cols};
+  }
+  [[nodiscard]] Candidate candidate(double score, Index i, Index j) const {
+    return {score, block_.matrix, block_.row + i, block_.col + j};
+  }
 
   bool compare_row(Index i, const double* totals) {
     const Index count = tile_.cols;
@@ -64,7 +85,8 @@ class TileScreen {
     // NaN counts as the largest, since it is never zero.
     const double score = std::min(infinity, std::bit_cast<double>(largest));
     if (score > result_.largest.score || i == 0) {
-      const double* const found = std::find_if(expected, expected + count, [&](double value) { return bits_of(std::abs(value)) == largest; });
+      const double* const found = std::find_if(
+          expected, expected + count, [&](double value) { return bits_of(std::abs(value)) == largest; });
       result_.largest = candidate(score, i, found - expected);
     }
     return mismatches == 0;
@@ -83,8 +105,8 @@ class TileScreen {
     }
   }
 
-  // Afterwards a share is the error over the worst case, or NaN if something is not finite. A score is positive
-  // for a suspect, and otherwise minus the error over the least that the tolerance can be.
+  // Afterwards a share is the error over the worst case, or NaN if something is not finite. A score is
+  // positive for a suspect, and otherwise minus the error over the least that the tolerance can be.
   void score_row(Index i, const double* totals) const {
     const BoundRule rule = tolerance_.rule();
     const Side a = tolerance_.a_side(tile_.row + i);
@@ -103,7 +125,8 @@ class TileScreen {
       const double certain = std::min(worst.tolerance, noise_floor * worst.magnitude + rule.underflow);
       const double likely_sums = std::abs(totals[j]) + per_term * worst.magnitude;
       const double score = excess / (excess > certain ? likely_sums : -certain);
-      const double share = excess / worst.tolerance + (at(activated) - at(activated)) + (at(outputs) - at(outputs));
+      const double share =
+          excess / worst.tolerance + (at(activated) - at(activated)) + (at(outputs) - at(outputs));
       const bool matches = at(rounded) == at(outputs);
       at(shares) = matches ? 0 : share;
       at(scores) = matches ? 0 : score;
@@ -142,7 +165,8 @@ class TileScreen {
 
   [[nodiscard]] bool passes_worst_case(Index i, Index j, double total) const {
     const Magnitudes terms{magnitudes_.row(i)[j], std::abs(array(cs)[j]), std::abs(array(biases)[j])};
-    const WorstCase worst = tolerance_.rule().worst_case(tolerance_.a_side(tile_.row + i), tolerance_.b_side(tile_.col + j), terms);
+    const WorstCase worst = tolerance_.rule().worst_case(tolerance_.a_side(tile_.row + i),
+                                                         tolerance_.b_side(tile_.col + j), terms);
     return accepts(gemm_, acceptance_of(gemm_, total, worst), array(outputs)[j]);
   }
 
@@ -156,7 +180,8 @@ class TileScreen {
   Screening result_;
 };
 
-Screening screen_tile(const Tolerance& tolerance, const Tile& tile, std::size_t most_suspects, const std::function<void(Index, Index)>& wrong) {
+Screening screen_tile(const Tolerance& tolerance, const Tile& tile, std::size_t most_suspects,
+                      const std::function<void(Index, Index)>& wrong) {
   return TileScreen(tolerance, tile, most_suspects).run(wrong);
 }
 
@@ -183,7 +208,8 @@ std::vector<Candidate> BestCandidates::take() {
   return std::move(kept_);
 }
 
-Screening screen(const Tolerance& tolerance, const Tile& tile, std::size_t most_suspects, const std::function<void(Index, Index)>& wrong) {
+Screening screen(const Tolerance& tolerance, const Tile& tile, std::size_t most_suspects,
+                 const std::function<void(Index, Index)>& wrong) {
   return HWY_DYNAMIC_DISPATCH(screen_tile)(tolerance, tile, most_suspects, wrong);
 }
 

@@ -1,5 +1,5 @@
-// The fast pass over every output of a tile: it applies the worst-case bound, and picks out the elements that are
-// worth a replay.
+// The fast pass over every output of a tile: it applies the worst-case bound, and picks out the elements that
+// are worth a replay.
 #pragma once
 
 #include "reference/tolerance.h"
@@ -46,7 +46,8 @@ struct Screening {
   // Within the worst case, but perhaps not within the noise; scored by error over likely partial sums.
   std::vector<Candidate> suspects;
 
-  // Of those that are certain to pass, the one that is nearest to failing. Its score is zero if all are exact.
+  // Of those that are certain to pass, the one that is nearest to failing. Its score is zero if all are
+  // exact.
   Candidate nearest;
 
   // The largest result, where a wrong output would show best.
@@ -54,6 +55,7 @@ struct Screening {
 };
 
 // Calls wrong(row, col), in the coordinates of d, for each output of the tile that is beyond the worst case.
-Screening screen(const Tolerance& tolerance, const Tile& tile, std::size_t most_suspects, const std::function<void(Index, Index)>& wrong);
+Screening screen(const Tolerance& tolerance, const Tile& tile, std::size_t most_suspects,
+                 const std::function<void(Index, Index)>& wrong);
 
 }  // namespace gemmcheck

@@ -139,18 +139,23 @@ void copy_codes(const Tensor& from, const Tensor& to) {
 
 void fill_codes(const Tensor& tensor, Code code) {
   const Layout& layout = tensor.layout;
-  if (layout.count() > 0 && layout.col_stride == 1 && layout.tiling == Tiling::none && !is_nibble(tensor.dtype)) {
+  if (layout.count() > 0 && layout.col_stride == 1 && layout.tiling == Tiling::none &&
+      !is_nibble(tensor.dtype)) {
     with_storage_type(tensor.dtype, [&]<class Stored>(Stored /*type*/) {
       const auto stored = static_cast<Stored>(code);
       const Index cols = layout.cols;
       for (Index row = 0; row < stored_matrices(layout) * layout.rows; ++row) {
-        std::byte* const start = tensor.data + layout.offset(row / layout.rows, row % layout.rows, 0) * Index{sizeof stored};
-        for (Index col = 0; col < cols; ++col) std::memcpy(start + col * Index{sizeof stored}, &stored, sizeof stored);
+        std::byte* const start =
+            tensor.data + layout.offset(row / layout.rows, row % layout.rows, 0) * Index{sizeof stored};
+        for (Index col = 0; col < cols; ++col)
+          std::memcpy(start + col * Index{sizeof stored}, &stored, sizeof stored);
       }
     });
     return;
   }
-  copy_codes({.dtype = tensor.dtype, .layout = {.col_stride = 0}, .data = reinterpret_cast<std::byte*>(&code)}, tensor);
+  copy_codes(
+      {.dtype = tensor.dtype, .layout = {.col_stride = 0}, .data = reinterpret_cast<std::byte*>(&code)},
+      tensor);
 }
 
 }  // namespace gemmcheck

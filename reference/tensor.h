@@ -47,7 +47,9 @@ struct Layout {
 };
 
 // A broadcast tensor has one matrix in memory, however long its batch.
-inline Index stored_matrices(const Layout& layout) { return layout.batch_stride == 0 && layout.batch > 1 ? 1 : layout.batch; }
+inline Index stored_matrices(const Layout& layout) {
+  return layout.batch_stride == 0 && layout.batch > 1 ? 1 : layout.batch;
+}
 
 constexpr Index bytes_for(Dtype dtype, Index elements) {
   return ceil_div(elements * format_of(dtype).storage_bits, 8);

@@ -20,7 +20,8 @@ double tensor_core_step(const Arithmetic& arithmetic, std::span<const Term> term
   const double sum = static_cast<double>(units) / units_per_one;
 
   const double last_place = std::max(leading_bit(sum), least) * power_of_two(-arithmetic.keep);
-  const double places = arithmetic.round == Rounding::toward_zero ? std::trunc(sum / last_place) : std::nearbyint(sum / last_place);
+  const double places = arithmetic.round == Rounding::toward_zero ? std::trunc(sum / last_place)
+                                                                  : std::nearbyint(sum / last_place);
   const double result = places * last_place + 0.0;
   return std::abs(result) >= power_of_two(format.bias + 1) ? std::copysign(infinity, result) : result;
 }

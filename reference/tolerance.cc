@@ -18,8 +18,10 @@ double odd_part(double value) { return value == 0 ? 1 : std::abs(value) / quantu
 // Roundings outside the sum over k.
 int epilogue_roundings(const Gemm& gemm, const Arithmetic& arithmetic) {
   int count = arithmetic.accumulator == arithmetic.total_type() ? 0 : 2;
-  for (const double factor : {gemm.alpha, gemm.a.global_scale, gemm.b.global_scale, gemm.d_scale}) count += factor != 1 ? 1 : 0;
-  for (const bool present : {gemm.a.scale.present(), gemm.b.scale.present(), gemm.bias.present()}) count += present ? 1 : 0;
+  for (const double factor : {gemm.alpha, gemm.a.global_scale, gemm.b.global_scale, gemm.d_scale})
+    count += factor != 1 ? 1 : 0;
+  for (const bool present : {gemm.a.scale.present(), gemm.b.scale.present(), gemm.bias.present()})
+    count += present ? 1 : 0;
   return count + (gemm.reads_c() ? 2 : 0);
 }
 
@@ -32,8 +34,8 @@ bool survives_narrowing(const Profile& operand, const RowProfile& row, Dtype dty
 double amplification(const Product& product) {
   const Gemm& gemm = product.gemm();
   double factor = 1;
-  for (const double each : {gemm.alpha, gemm.a.global_scale, gemm.b.global_scale, product.a().worst_row().largest_scale,
-                            product.b().worst_row().largest_scale}) {
+  for (const double each : {gemm.alpha, gemm.a.global_scale, gemm.b.global_scale,
+                            product.a().worst_row().largest_scale, product.b().worst_row().largest_scale}) {
     factor *= std::max(1.0, std::abs(each));
   }
   return factor;
@@ -43,27 +45,33 @@ double amplification(const Product& product) {
 double attenuation(const Product& product) {
   const Gemm& gemm = product.gemm();
   double factor = 1;
-  for (const double each : {quantum_of(gemm.alpha), quantum_of(gemm.a.global_scale), quantum_of(gemm.b.global_scale),
-                            quantum_of(gemm.d_scale), product.a().worst_row().scale_quantum, product.b().worst_row().scale_quantum}) {
+  for (const double each : {quantum_of(gemm.alpha), quantum_of(gemm.a.global_scale),
+                            quantum_of(gemm.b.global_scale), quantum_of(gemm.d_scale),
+                            product.a().worst_row().scale_quantum, product.b().worst_row().scale_quantum}) {
     factor *= std::min(1.0, each);
   }
   return factor;
 }
 
-bool has_factors(const Gemm& gemm) { return gemm.total_alpha() != 1 || gemm.a.scale.present() || gemm.b.scale.present(); }
+bool has_factors(const Gemm& gemm) {
+  return gemm.total_alpha() != 1 || gemm.a.scale.present() || gemm.b.scale.present();
+}
 
 // The error from values too small for the accumulator, or for the type that operands are narrowed to.
 double underflow_error(const Product& product, const Arithmetic& arithmetic) {
   const Gemm& gemm = product.gemm();
   const RowProfile& a = product.a().worst_row();
   const RowProfile& b = product.b().worst_row();
-  const auto least = [&](Dtype dtype) { return arithmetic.flush ? least_normal(dtype) : least_positive(dtype); };
+  const auto least = [&](Dtype dtype) {
+    return arithmetic.flush ? least_normal(dtype) : least_positive(dtype);
+  };
   const auto terms = static_cast<double>(std::min(a.nonzeros, b.nonzeros));
   const double operations = 2 * terms + epilogue_roundings(gemm, arithmetic);
 
   double lost = least(arithmetic.accumulator);
   if (arithmetic.is_tensor_core()) {
-    lost = std::max({lost, least_normal(arithmetic.accumulator) * power_of_two(-arithmetic.keep), power_of_two(arithmetic.floor - arithmetic.align)});
+    lost = std::max({lost, least_normal(arithmetic.accumulator) * power_of_two(-arithmetic.keep),
+                     power_of_two(arithmetic.floor - arithmetic.align)});
   }
   if (arithmetic.partials) lost = std::max(lost, least(*arithmetic.partials));
   double error = operations * lost;
@@ -72,15 +80,19 @@ double underflow_error(const Product& product, const Arithmetic& arithmetic) {
   const double finest = attenuation(product) * std::min({1.0, a.unscaled_quantum, b.unscaled_quantum});
   if (has_factors(gemm) && finest < least(arithmetic.total_type())) {
     error += operations * least(arithmetic.total_type()) * (a.unscaled_largest + b.unscaled_largest);
-    if (attenuation(product) < least(arithmetic.total_type())) error += operations * least(arithmetic.total_type()) * a.unscaled_largest * b.unscaled_largest;
+    if (attenuation(product) < least(arithmetic.total_type()))
+      error += operations * least(arithmetic.total_type()) * a.unscaled_largest * b.unscaled_largest;
   }
   for (const auto& [operand, other] : {std::pair{&product.a(), &b}, std::pair{&product.b(), &a}}) {
     const RowProfile& row = operand->worst_row();
-    if (arithmetic.flush && row.unscaled_quantum < least_normal(operand->dtype())) error += terms * least_normal(operand->dtype()) * other->unscaled_largest;
-    if (arithmetic.operands && row.quantum < least(*arithmetic.operands)) error += terms * least(*arithmetic.operands) * other->unscaled_largest;
+    if (arithmetic.flush && row.unscaled_quantum < least_normal(operand->dtype()))
+      error += terms * least_normal(operand->dtype()) * other->unscaled_largest;
+    if (arithmetic.operands && row.quantum < least(*arithmetic.operands))
+      error += terms * least(*arithmetic.operands) * other->unscaled_largest;
   }
   error *= amplification(product);
-  if (arithmetic.flush || arithmetic.round_before_c) error += least(gemm.d.dtype) * (1 + 1 / std::abs(gemm.d_scale));
+  if (arithmetic.flush || arithmetic.round_before_c)
+    error += least(gemm.d.dtype) * (1 + 1 / std::abs(gemm.d_scale));
   if (arithmetic.flush && gemm.reads_c()) error += std::abs(gemm.beta) * least(gemm.c.dtype);
   if (arithmetic.flush && gemm.bias.present()) error += least(gemm.bias.dtype);
 
@@ -92,7 +104,8 @@ BoundRule rule_for(const Product& product, const Arithmetics& arithmetics) {
   const Gemm& gemm = product.gemm();
   const Index depth = product.a().depth();
   BoundRule rule{.alpha = std::abs(gemm.total_alpha()),
-                 .alpha_quantum = quantum_of(gemm.alpha) * quantum_of(gemm.a.global_scale) * quantum_of(gemm.b.global_scale),
+                 .alpha_quantum = quantum_of(gemm.alpha) * quantum_of(gemm.a.global_scale) *
+                                  quantum_of(gemm.b.global_scale),
                  .beta = gemm.reads_c() ? std::abs(gemm.beta) : 0,
                  .beta_quantum = quantum_of(gemm.beta),
                  .total_capacity = infinity,
@@ -104,7 +117,8 @@ BoundRule rule_for(const Product& product, const Arithmetics& arithmetics) {
   for (const Arithmetic& arithmetic : arithmetics) {
     const Index chain = chain_length(arithmetic, depth, scale_block_of(gemm));
     double chain_capacity = capacity_of(arithmetic.accumulator);
-    if (arithmetic.is_tensor_core()) chain_capacity = power_of_two(std::min(arithmetic.align, arithmetic.keep) + 1);
+    if (arithmetic.is_tensor_core())
+      chain_capacity = power_of_two(std::min(arithmetic.align, arithmetic.keep) + 1);
 
     // A chain that is never promoted may start from c.
     const bool promotes = arithmetic.promote > 0 || scale_block_of(gemm) > 0;
@@ -118,11 +132,14 @@ BoundRule rule_for(const Product& product, const Arithmetics& arithmetics) {
     least_quantum = std::max(least_quantum, least_normal(arithmetic.accumulator));
     if (arithmetic.partials) passes_through(*arithmetic.partials);
     if (arithmetic.round_before_c && gemm.reads_c()) passes_through(gemm.d.dtype);
-    if (arithmetic.flush) least_quantum = std::max({least_quantum, least_normal(gemm.d.dtype), gemm.reads_c() ? least_normal(gemm.c.dtype) : 0});
+    if (arithmetic.flush)
+      least_quantum = std::max(
+          {least_quantum, least_normal(gemm.d.dtype), gemm.reads_c() ? least_normal(gemm.c.dtype) : 0});
 
     rule.total_capacity = std::min(rule.total_capacity, total_capacity);
     rule.chain_capacity = std::min({rule.chain_capacity, chain_capacity, total_capacity});
-    if (chain_capacity < total_capacity) rule.chain_width = std::min(rule.chain_width, chain_capacity / static_cast<double>(chain));
+    if (chain_capacity < total_capacity)
+      rule.chain_width = std::min(rule.chain_width, chain_capacity / static_cast<double>(chain));
     rule.underflow = std::max(rule.underflow, underflow_error(product, arithmetic));
   }
   rule.total_capacity /= odd_part(gemm.d_scale);
@@ -139,8 +156,9 @@ BoundRule rule_for(const Product& product, const Arithmetics& arithmetics) {
 Tolerance::Tolerance(const Gemm& gemm, const Slice& slice, const Declaration& declaration)
     : declaration_(&declaration),
       product_(gemm, slice,
-               std::ranges::any_of(declaration.arithmetics, &Arithmetic::is_tensor_core) ? Product::Subnormals::lifted
-                                                                                         : Product::Subnormals::as_they_are),
+               std::ranges::any_of(declaration.arithmetics, &Arithmetic::is_tensor_core)
+                   ? Product::Subnormals::lifted
+                   : Product::Subnormals::as_they_are),
       rule_(rule_for(product_, declaration.arithmetics)),
       a_sides_(sides_of(product_.a(), product_.b())),
       b_sides_(sides_of(product_.b(), product_.a())) {
@@ -149,7 +167,9 @@ Tolerance::Tolerance(const Gemm& gemm, const Slice& slice, const Declaration& de
   // With one sign first, an IEEE sum reaches half the magnitude.
   for (const Arithmetic& arithmetic : declaration.arithmetics) {
     if (arithmetic.is_tensor_core()) continue;
-    noise_floor_ = std::max(noise_floor_, arithmetic.exact_integers ? infinity : noise_roundoffs / 2 * roundoff(arithmetic.accumulator));
+    noise_floor_ = std::max(noise_floor_, arithmetic.exact_integers
+                                              ? infinity
+                                              : noise_roundoffs / 2 * roundoff(arithmetic.accumulator));
   }
 }
 
@@ -180,20 +200,26 @@ std::vector<Side> Tolerance::sides_of(const Profile& operand, const Profile& oth
     }
 
     // A factor may be applied to this operand alone, or after a sum without scales.
-    const double bare_sum = row.unscaled_largest * other.worst_row().unscaled_largest * static_cast<double>(row.nonzeros);
-    bool erratic = (factors > 1 && std::max(1.0, row.unscaled_largest) * factors > largest_total) || (has_scales && bare_sum * factors > rule_.overflow);
+    const double bare_sum =
+        row.unscaled_largest * other.worst_row().unscaled_largest * static_cast<double>(row.nonzeros);
+    bool erratic = (factors > 1 && std::max(1.0, row.unscaled_largest) * factors > largest_total) ||
+                   (has_scales && bare_sum * factors > rule_.overflow);
     bool may_vanish = has_factors(gemm) && finest_factor * std::min(1.0, row.unscaled_quantum) < least_total;
     bool exact = !may_vanish;
     for (const Arithmetic& arithmetic : declaration_->arithmetics) {
       const bool flushed = arithmetic.flush && row.unscaled_quantum < least_normal(operand.dtype());
-      exact = exact && !flushed && (!arithmetic.operands || survives_narrowing(operand, row, *arithmetic.operands));
-      may_vanish = may_vanish || flushed || (arithmetic.operands && row.quantum < least_normal(*arithmetic.operands));
-      erratic = erratic || (arithmetic.operands && row.unscaled_largest * row.largest_scale > largest(*arithmetic.operands));
+      exact = exact && !flushed &&
+              (!arithmetic.operands || survives_narrowing(operand, row, *arithmetic.operands));
+      may_vanish =
+          may_vanish || flushed || (arithmetic.operands && row.quantum < least_normal(*arithmetic.operands));
+      erratic = erratic || (arithmetic.operands &&
+                            row.unscaled_largest * row.largest_scale > largest(*arithmetic.operands));
     }
 
     // Inf times what has become zero is NaN.
     erratic = erratic || (may_vanish && !(row.finite && other.worst_row().finite));
-    sides.push_back({growth, exact ? row.quantum : 0, row.unscaled_largest / row.unscaled_quantum, row.norm, erratic ? 1.0 : 0.0});
+    sides.push_back({growth, exact ? row.quantum : 0, row.unscaled_largest / row.unscaled_quantum, row.norm,
+                     erratic ? 1.0 : 0.0});
   }
   return sides;
 }
@@ -205,7 +231,8 @@ void Tolerance::mark_unskipped_inputs() {
   const Product product(whole, product_.slice());
   const auto mark = [&](std::vector<Side>& sides, const Profile& operand, const Profile& other) {
     for (Index i = 0; i < operand.rows(); ++i) {
-      if (!operand.row(i).finite || operand.row(i).norm * other.worst_row().norm >= rule_.overflow) sides[i].erratic = 1;
+      if (!operand.row(i).finite || operand.row(i).norm * other.worst_row().norm >= rule_.overflow)
+        sides[i].erratic = 1;
     }
   };
   mark(a_sides_, product.a(), product.b());
@@ -227,7 +254,8 @@ Acceptance Tolerance::examine(Index row, Index col) const {
   terms.alpha = gemm.total_alpha();
   terms.c = gemm.beta * c;
   terms.bias = gemm.bias_at(col);
-  for (std::vector<double>* each : {&terms.a, &terms.b, &terms.a_scale, &terms.b_scale}) each->resize(static_cast<std::size_t>(depth));
+  for (std::vector<double>* each : {&terms.a, &terms.b, &terms.a_scale, &terms.b_scale})
+    each->resize(static_cast<std::size_t>(depth));
   a.read(row, 1, 0, depth, terms.a.data(), depth);
   b.read(col, 1, 0, depth, terms.b.data(), depth);
   for (Index k = 0; k < depth; k += a.chunk_length()) {
@@ -240,19 +268,23 @@ Acceptance Tolerance::examine(Index row, Index col) const {
   double products = 0;
   for (Index k = 0; k < depth; ++k) {
     sum.add_product(terms.a[k] * terms.a_scale[k], terms.b[k] * terms.b_scale[k]);
-    products += std::abs(lifted(terms.a[k], a.lift()) * terms.a_scale[k] * (lifted(terms.b[k], b.lift()) * terms.b_scale[k]));
+    products += std::abs(lifted(terms.a[k], a.lift()) * terms.a_scale[k] *
+                         (lifted(terms.b[k], b.lift()) * terms.b_scale[k]));
   }
   const double total = finish_exactly(before_activation(gemm), sum, where.matrix, where.row, col);
 
   // This total is correctly rounded, whichever path the fast sums take.
   BoundRule rule = rule_;
-  rule.reference_error = 0x1p-52 + static_cast<double>(depth) * 0x1p-53 * std::min(a_side(row).growth, b_side(col).growth);
+  rule.reference_error =
+      0x1p-52 + static_cast<double>(depth) * 0x1p-53 * std::min(a_side(row).growth, b_side(col).growth);
   WorstCase bound = rule.worst_case(a_side(row), b_side(col), {products, std::abs(c), std::abs(terms.bias)});
   double noise = infinity;
   if (bound.tolerance > 0 && std::isfinite(bound.magnitude) && !bound.may_overflow) {
     noise = 0;
-    for (const Arithmetic& arithmetic : declaration_->arithmetics) noise = std::max(noise, noise_bound(arithmetic, terms));
-    noise = std::max(noise, noise_floor_ * bound.magnitude) + rule.reference_error * bound.magnitude + rule.underflow;
+    for (const Arithmetic& arithmetic : declaration_->arithmetics)
+      noise = std::max(noise, noise_bound(arithmetic, terms));
+    noise = std::max(noise, noise_floor_ * bound.magnitude) + rule.reference_error * bound.magnitude +
+            rule.underflow;
   }
   const bool noise_is_sharper = noise < bound.tolerance;
   if (noise_is_sharper) bound.tolerance = noise;
@@ -268,12 +300,15 @@ Acceptance acceptance_of(const Gemm& gemm, double total, const WorstCase& worst_
     const double other = round_to(gemm.d.dtype, gemm.activate(total + tolerance), cast);
     return gemm.d_scale < 0 ? std::pair{other, one} : std::pair{one, other};
   };
-  Acceptance acceptance{.total = total, .tolerance = tolerance, .check = tolerance == 0 ? Check::exact : Check::bounded,
+  Acceptance acceptance{.total = total,
+                        .tolerance = tolerance,
+                        .check = tolerance == 0 ? Check::exact : Check::bounded,
                         .may_overflow = worst_case.may_overflow};
   std::tie(acceptance.lowest, acceptance.highest) = ends(gemm.cast);
 
   // In a format with no Inf, part of the interval may overflow to NaN while the rest does not.
-  const bool all_nan = std::isnan(acceptance.lowest) && std::isnan(acceptance.highest) && !(tolerance > std::abs(total));
+  const bool all_nan =
+      std::isnan(acceptance.lowest) && std::isnan(acceptance.highest) && !(tolerance > std::abs(total));
   if (!all_nan && (std::isnan(acceptance.lowest) || std::isnan(acceptance.highest))) {
     std::tie(acceptance.lowest, acceptance.highest) = ends({gemm.cast.rounding, Overflow::saturate});
     acceptance.may_overflow = true;
@@ -285,8 +320,9 @@ bool accepts(const Gemm& gemm, const Acceptance& acceptance, double output) {
   if (output >= acceptance.lowest && output <= acceptance.highest) return true;
   if (std::isnan(output)) return std::isnan(acceptance.lowest) || acceptance.may_overflow;
   if (!acceptance.may_overflow || std::isnan(acceptance.total)) return false;
-  return std::ranges::any_of(std::array{infinity, -infinity, not_a_number},
-                             [&](double total) { return output == round_to(gemm.d.dtype, gemm.activate(total), gemm.cast); });
+  return std::ranges::any_of(std::array{infinity, -infinity, not_a_number}, [&](double total) {
+    return output == round_to(gemm.d.dtype, gemm.activate(total), gemm.cast);
+  });
 }
 
 }  // namespace gemmcheck

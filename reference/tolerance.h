@@ -59,11 +59,11 @@ struct BoundRule {
   double alpha_quantum = 1;
   double beta = 0;
   double beta_quantum = 1;
-  double underflow = 0;        // An absolute error.
-  double least_quantum = 0;    // Sums of finer terms can underflow.
-  double total_capacity = 0;   // In quanta: a total under this is exact if its chains are.
-  double chain_capacity = 0;   // The same for a total that stays in one chain.
-  double chain_width = 0;      // Chains are exact if the rows' widths multiply to at most this.
+  double underflow = 0;       // An absolute error.
+  double least_quantum = 0;   // Sums of finer terms can underflow.
+  double total_capacity = 0;  // In quanta: a total under this is exact if its chains are.
+  double chain_capacity = 0;  // The same for a total that stays in one chain.
+  double chain_width = 0;     // Chains are exact if the rows' widths multiply to at most this.
   double overflow = 0;
   double reference_error = 0;  // Relative, of the total that the tolerance is centred on.
 
@@ -72,7 +72,8 @@ struct BoundRule {
     const double addends = beta * terms.c + terms.bias;
     const double magnitude = alpha * terms.products + addends;
     const double addend_quantum = std::min(beta_quantum * quantum_of(terms.c), quantum_of(terms.bias));
-    const double product_quantum = a.norm == 0 || b.norm == 0 ? infinity : a.quantum * b.quantum * alpha_quantum;
+    const double product_quantum =
+        a.norm == 0 || b.norm == 0 ? infinity : a.quantum * b.quantum * alpha_quantum;
     const double quantum = std::min(addend_quantum, product_quantum);
     const double capacity = a.width * b.width <= chain_width ? total_capacity : chain_capacity;
     const bool exact = magnitude < capacity * quantum && quantum >= least_quantum;
@@ -80,7 +81,8 @@ struct BoundRule {
 
     // Where an input is Inf or NaN, the norms still bound the finite terms.
     const double finite_products = terms.products < infinity ? terms.products : a.norm * b.norm;
-    const double reach = (std::max(alpha, 1.0) * finite_products + (addends < infinity ? addends : 0)) * (1 + growth);
+    const double reach =
+        (std::max(alpha, 1.0) * finite_products + (addends < infinity ? addends : 0)) * (1 + growth);
     const double tolerance = (growth + reference_error) * magnitude + underflow;
     return {exact ? 0 : tolerance, magnitude, reach >= overflow || a.erratic + b.erratic > 0};
   }
@@ -98,8 +100,8 @@ class Tolerance {
   // The noise bound is never under this share of an element's magnitude.
   [[nodiscard]] double noise_floor() const { return noise_floor_; }
 
-  // The sharpest acceptance of one element. It takes time in proportion to k, uses none of the fast paths, and is
-  // the same on every machine.
+  // The sharpest acceptance of one element. It takes time in proportion to k, uses none of the fast paths,
+  // and is the same on every machine.
   [[nodiscard]] Acceptance examine(Index row, Index col) const;
 
  private:

@@ -22,20 +22,25 @@ struct Routine {
 
 template <class Real>
 void call_gemm(void* symbol, const gc_problem& problem) {
-  using Function = void(int, int, int, int, int, int, Real, const void*, int, const void*, int, Real, void*, int);
+  using Function =
+      void(int, int, int, int, int, int, Real, const void*, int, const void*, int, Real, void*, int);
   const BlasGemm call = as_blas_gemm(problem).value();
-  reinterpret_cast<Function*>(symbol)(column_major, transposition(call.a), transposition(call.b), static_cast<int>(call.problem.m),
-      static_cast<int>(call.problem.n), static_cast<int>(problem.k), static_cast<Real>(problem.alpha), call.a.data, static_cast<int>(call.a.leading),
-      call.b.data, static_cast<int>(call.b.leading), static_cast<Real>(problem.beta), call.d.data, static_cast<int>(call.d.leading));
+  reinterpret_cast<Function*>(symbol)(
+      column_major, transposition(call.a), transposition(call.b), static_cast<int>(call.problem.m),
+      static_cast<int>(call.problem.n), static_cast<int>(problem.k), static_cast<Real>(problem.alpha),
+      call.a.data, static_cast<int>(call.a.leading), call.b.data, static_cast<int>(call.b.leading),
+      static_cast<Real>(problem.beta), call.d.data, static_cast<int>(call.d.leading));
 }
 
 template <class Real>
 void call_gemv(void* symbol, const gc_problem& problem) {
   using Function = void(int, int, int, int, Real, const void*, int, const void*, int, Real, void*, int);
   const BlasGemv call = as_blas_gemv(problem).value();
-  reinterpret_cast<Function*>(symbol)(column_major, transposition(call.a), static_cast<int>(call.rows), static_cast<int>(call.cols),
-      static_cast<Real>(problem.alpha), call.a.data, static_cast<int>(call.a.leading), call.x.data, static_cast<int>(call.x.increment),
-      static_cast<Real>(problem.beta), call.y.data, static_cast<int>(call.y.increment));
+  reinterpret_cast<Function*>(symbol)(column_major, transposition(call.a), static_cast<int>(call.rows),
+                                      static_cast<int>(call.cols), static_cast<Real>(problem.alpha),
+                                      call.a.data, static_cast<int>(call.a.leading), call.x.data,
+                                      static_cast<int>(call.x.increment), static_cast<Real>(problem.beta),
+                                      call.y.data, static_cast<int>(call.y.increment));
 }
 
 template <auto layout_refusal>
@@ -44,7 +49,8 @@ const char* plan(const gc_problem* problem, gc_plan* plan, const void* context) 
   const gc_dtype dtype = problem->a.dtype;
   const bool all_same = problem->b.dtype == dtype && problem->c.dtype == dtype && problem->d.dtype == dtype;
   if (!all_same || (dtype != GC_F32 && dtype != GC_F64)) return "takes f32 or f64 throughout";
-  if ((dtype == GC_F32 ? routine->for_f32 : routine->for_f64) == nullptr) return "the library lacks this precision";
+  if ((dtype == GC_F32 ? routine->for_f32 : routine->for_f64) == nullptr)
+    return "the library lacks this precision";
   plan->promises = GC_ZERO_ALPHA_SKIPS_INPUTS;
   return layout_refusal(*problem);
 }
@@ -73,7 +79,8 @@ std::vector<std::string> libraries_like(const std::filesystem::path& wanted) {
     if (entry.path().filename().string().find(".so") != std::string::npos) names.push_back(entry.path());
   }
   if (!names.empty()) return names;
-  for (const char* name : {"libblas.so.3", "libopenblas.so.0", "libblis.so.4", "libmkl_rt.so.2", "libflexiblas.so.3"}) {
+  for (const char* name :
+       {"libblas.so.3", "libopenblas.so.0", "libblis.so.4", "libmkl_rt.so.2", "libflexiblas.so.3"}) {
     if (open_library(name) != nullptr) names.emplace_back(name);
   }
   return names;
@@ -84,7 +91,8 @@ std::string open_failure(const std::string& name) {
   std::vector<std::string> names = libraries_like(name);
   std::erase(names, name);
   const std::vector<std::string_view> views(names.begin(), names.end());
-  return names.empty() ? message : fmt::format("{}; did you mean cblas:{}?", message, nearest_name(name, views));
+  return names.empty() ? message
+                       : fmt::format("{}; did you mean cblas:{}?", message, nearest_name(name, views));
 }
 
 }  // namespace
@@ -104,14 +112,17 @@ const char* gemmcheck_backend(const char* argument, gc_backend* backend) {
   gemm = {dlsym(library, "cblas_sgemm"), dlsym(library, "cblas_dgemm")};
   gemv = {dlsym(library, "cblas_sgemv"), dlsym(library, "cblas_dgemv")};
   if (gemm.for_f32 != nullptr || gemm.for_f64 != nullptr) {
-    algorithms.push_back({"gemm", GC_GEMM, features, plan<gemm_layout_refusal>, run<call_gemm<float>, call_gemm<double>>, &gemm});
+    algorithms.push_back({"gemm", GC_GEMM, features, plan<gemm_layout_refusal>,
+                          run<call_gemm<float>, call_gemm<double>>, &gemm});
   }
   if (gemv.for_f32 != nullptr || gemv.for_f64 != nullptr) {
-    algorithms.push_back({"gemv", GC_GEMM, features, plan<gemv_layout_refusal>, run<call_gemv<float>, call_gemv<double>>, &gemv});
+    algorithms.push_back({"gemv", GC_GEMM, features, plan<gemv_layout_refusal>,
+                          run<call_gemv<float>, call_gemv<double>>, &gemv});
   }
   if (algorithms.empty()) {
-    text = fmt::format("{} is not a CBLAS library: it exports none of cblas_sgemm, cblas_dgemm, cblas_sgemv and cblas_dgemv",
-                       quote(argument));
+    text = fmt::format(
+        "{} is not a CBLAS library: it exports none of cblas_sgemm, cblas_dgemm, cblas_sgemv and cblas_dgemv",
+        quote(argument));
     return text.c_str();
   }
   using Describe = const char*();

@@ -71,11 +71,13 @@ void upload_scalar(double value, void* destination, const gc_call& call) {
   // A recorded graph reads it again when it is replayed.
   static float source = 0;
   source = static_cast<float>(value);
-  cudaMemcpyAsync(destination, &source, sizeof source, cudaMemcpyDefault, static_cast<cudaStream_t>(call.stream));
+  cudaMemcpyAsync(destination, &source, sizeof source, cudaMemcpyDefault,
+                  static_cast<cudaStream_t>(call.stream));
 }
 
 void write_carried_scale(const gc_problem& problem, const gc_call& call) {
-  if (problem.carried_scale.batch > 0) upload_scalar(problem.a_global_scale * problem.b_global_scale, problem.carried_scale.data, call);
+  if (problem.carried_scale.batch > 0)
+    upload_scalar(problem.a_global_scale * problem.b_global_scale, problem.carried_scale.data, call);
 }
 
 }  // namespace gemmcheck::cublas
@@ -83,8 +85,9 @@ void write_carried_scale(const gc_problem& problem, const gc_call& call) {
 const char* gemmcheck_backend(const char* argument, gc_backend* backend) {
   using namespace gemmcheck::cublas;
   if (*argument != '\0') return "cublas takes nothing after a colon";
-  static const std::array algorithms{gemv_algorithm(), gemm_algorithm(), batched_algorithm(), loop_algorithm(),
-                                     lt_algorithm(),   lt_fast_algorithm(), lt_tf32_algorithm()};
+  static const std::array algorithms{gemv_algorithm(),   gemm_algorithm(), batched_algorithm(),
+                                     loop_algorithm(),   lt_algorithm(),   lt_fast_algorithm(),
+                                     lt_tf32_algorithm()};
   static const std::string version = "cuBLAS " + std::to_string(cublasLtGetVersion());
   return gemmcheck::offer(backend, version.c_str(), "cuda", algorithms);
 }

@@ -6,7 +6,8 @@
 namespace gemmcheck::cublas {
 namespace {
 
-constexpr std::uint32_t features = GC_STRIDES | GC_EMPTY | GC_ALPHA | GC_BETA | GC_SEPARATE_C | GC_GLOBAL_SCALES;
+constexpr std::uint32_t features =
+    GC_STRIDES | GC_EMPTY | GC_ALPHA | GC_BETA | GC_SEPARATE_C | GC_GLOBAL_SCALES;
 
 int narrow(Index value) { return static_cast<int>(value); }
 
@@ -14,11 +15,13 @@ const char* plan_types(const gc_problem& problem, gc_plan& plan) {
   const gc_dtype input = problem.a.dtype;
   const gc_dtype output = problem.d.dtype;
   const bool half = input == GC_F16 || input == GC_BF16;
-  const bool pairs = (output == input && (half || input == GC_F32 || input == GC_F64)) || (output == GC_F32 && (half || input == GC_TF32)) ||
-                     (input == GC_I8 && output == GC_I32);
-  if (!pairs || problem.b.dtype != input || problem.c.dtype != output) return "has no such combination of dtypes";
+  const bool pairs = (output == input && (half || input == GC_F32 || input == GC_F64)) ||
+                     (output == GC_F32 && (half || input == GC_TF32)) || (input == GC_I8 && output == GC_I32);
+  if (!pairs || problem.b.dtype != input || problem.c.dtype != output)
+    return "has no such combination of dtypes";
   if (output != GC_I32 && (problem.features & GC_GLOBAL_SCALES) != 0) return "does not take global scales";
-  const bool c_copies = problem.c.row_stride == problem.d.row_stride && problem.c.col_stride == problem.d.col_stride && as_blas_matrix(problem.d);
+  const bool c_copies = problem.c.row_stride == problem.d.row_stride &&
+                        problem.c.col_stride == problem.d.col_stride && as_blas_matrix(problem.d);
   if ((problem.features & GC_SEPARATE_C) != 0 && !c_copies) return "needs c laid out as d is";
   plan.workspace_bytes = library_workspace_bytes;
   plan.alignment = input == GC_I8 ? 4 : 0;
@@ -32,8 +35,9 @@ void prepare_output(const gc_problem& problem, const gc_call& call) {
   const BlasMatrix d = as_blas_matrix(problem.d).value();
   const Index size = bytes_for(dtype_of(problem.d), 1);
   for (Index i = 0; i < problem.batch; ++i) {
-    cudaMemcpy2DAsync(matrix_of(problem.d, i).data, d.leading * size, matrix_of(problem.c, i).data, d.leading * size,
-                      (d.transposed ? problem.n : problem.m) * size, d.transposed ? problem.m : problem.n, cudaMemcpyDefault,
+    cudaMemcpy2DAsync(matrix_of(problem.d, i).data, d.leading * size, matrix_of(problem.c, i).data,
+                      d.leading * size, (d.transposed ? problem.n : problem.m) * size,
+                      d.transposed ? problem.m : problem.n, cudaMemcpyDefault,
                       static_cast<cudaStream_t>(call.stream));
   }
 }
@@ -42,8 +46,11 @@ const char* plan_gemm(const gc_problem* problem, gc_plan* plan, const void* /*co
   if (const char* const refusal = plan_types(*problem, *plan)) return refusal;
   const auto call = as_blas_gemm(*problem);
   if (!call) return gemm_layout_refusal(*problem);
-  const Index strides = call->a.leading | call->b.leading | (problem->batch > 1 ? call->a.batch_stride | call->b.batch_stride : 0);
-  return problem->a.dtype == GC_I8 && strides % 4 != 0 ? "int8 needs leading dimensions that are multiples of 4" : nullptr;
+  const Index strides = call->a.leading | call->b.leading |
+                        (problem->batch > 1 ? call->a.batch_stride | call->b.batch_stride : 0);
+  return problem->a.dtype == GC_I8 && strides % 4 != 0
+             ? "int8 needs leading dimensions that are multiples of 4"
+             : nullptr;
 }
 
 const char* plan_loop(const gc_problem* problem, gc_plan* plan, const void* context) {
@@ -59,9 +66,10 @@ const char* run_loop(const gc_problem* problem, const gc_call* call) {
   cublasHandle_t handle = handle_for(*call);
   for (Index i = 0; i < problem->batch; ++i) {
     const auto [item, swapped, a, b, d] = as_blas_gemm(batch_item(*problem, i)).value();
-    const cublasStatus_t status = cublasGemmEx(handle, operation(a), operation(b), narrow(item.m), narrow(item.n), narrow(item.k), alpha.address(),
-        a.data, input, narrow(a.leading), b.data, input, narrow(b.leading), beta.address(), d.data, cuda_type(item.d).value(), narrow(d.leading),
-        compute, CUBLAS_GEMM_DEFAULT);
+    const cublasStatus_t status = cublasGemmEx(
+        handle, operation(a), operation(b), narrow(item.m), narrow(item.n), narrow(item.k), alpha.address(),
+        a.data, input, narrow(a.leading), b.data, input, narrow(b.leading), beta.address(), d.data,
+        cuda_type(item.d).value(), narrow(d.leading), compute, CUBLAS_GEMM_DEFAULT);
     if (status != CUBLAS_STATUS_SUCCESS) return outcome(status);
   }
   return nullptr;
@@ -72,9 +80,11 @@ const char* run_batched(const gc_problem* problem, const gc_call* call) {
   const cublasComputeType_t compute = compute_type(*problem);
   const cudaDataType input = cuda_type(problem->a).value();
   const auto [whole, swapped, a, b, d] = as_blas_gemm(*problem).value();
-  return outcome(cublasGemmStridedBatchedEx(handle_for(*call), operation(a), operation(b), narrow(whole.m), narrow(whole.n), narrow(whole.k),
-      Scalar(whole.alpha, compute).address(), a.data, input, narrow(a.leading), a.batch_stride, b.data, input, narrow(b.leading), b.batch_stride,
-      Scalar(whole.beta, compute).address(), d.data, cuda_type(whole.d).value(), narrow(d.leading), d.batch_stride, narrow(whole.batch), compute,
+  return outcome(cublasGemmStridedBatchedEx(
+      handle_for(*call), operation(a), operation(b), narrow(whole.m), narrow(whole.n), narrow(whole.k),
+      Scalar(whole.alpha, compute).address(), a.data, input, narrow(a.leading), a.batch_stride, b.data, input,
+      narrow(b.leading), b.batch_stride, Scalar(whole.beta, compute).address(), d.data,
+      cuda_type(whole.d).value(), narrow(d.leading), d.batch_stride, narrow(whole.batch), compute,
       CUBLAS_GEMM_DEFAULT));
 }
 
@@ -85,23 +95,28 @@ const char* plan_gemv(const gc_problem* problem, gc_plan* plan, const void* /*co
 }
 
 template <class Real, class Input, class Output>
-using BatchedGemv = cublasStatus_t(cublasHandle_t, cublasOperation_t, int, int, const Real*, const Input*, int, long long, const Input*, int,
-                                   long long, const Real*, Output*, int, long long, int);
+using BatchedGemv = cublasStatus_t(cublasHandle_t, cublasOperation_t, int, int, const Real*, const Input*,
+                                   int, long long, const Input*, int, long long, const Real*, Output*, int,
+                                   long long, int);
 
 template <class Real, class Input, class Output>
-const char* call_gemv(BatchedGemv<Real, Input, Output>* routine, const gc_problem& problem, const gc_call& call) {
+const char* call_gemv(BatchedGemv<Real, Input, Output>* routine, const gc_problem& problem,
+                      const gc_call& call) {
   const auto [rows, cols, a, x, y] = as_blas_gemv(problem).value();
   const auto alpha = static_cast<Real>(problem.alpha);
   const auto beta = static_cast<Real>(problem.beta);
-  return outcome(routine(handle_for(call), operation(a), narrow(rows), narrow(cols), &alpha, static_cast<const Input*>(a.data), narrow(a.leading),
-      a.batch_stride, static_cast<const Input*>(x.data), narrow(x.increment), x.batch_stride, &beta, static_cast<Output*>(y.data),
-      narrow(y.increment), y.batch_stride, narrow(problem.batch)));
+  return outcome(routine(handle_for(call), operation(a), narrow(rows), narrow(cols), &alpha,
+                         static_cast<const Input*>(a.data), narrow(a.leading), a.batch_stride,
+                         static_cast<const Input*>(x.data), narrow(x.increment), x.batch_stride, &beta,
+                         static_cast<Output*>(y.data), narrow(y.increment), y.batch_stride,
+                         narrow(problem.batch)));
 }
 
 // The plain routine, in the form of the batched one.
 template <class Real, auto routine>
-cublasStatus_t single_gemv(cublasHandle_t handle, cublasOperation_t transposition, int rows, int cols, const Real* alpha, const Real* a, int leading,
-                           long long /*a_stride*/, const Real* x, int x_increment, long long /*x_stride*/, const Real* beta, Real* y,
+cublasStatus_t single_gemv(cublasHandle_t handle, cublasOperation_t transposition, int rows, int cols,
+                           const Real* alpha, const Real* a, int leading, long long /*a_stride*/,
+                           const Real* x, int x_increment, long long /*x_stride*/, const Real* beta, Real* y,
                            int y_increment, long long /*y_stride*/, int /*batch*/) {
   return routine(handle, transposition, rows, cols, alpha, a, leading, x, x_increment, beta, y, y_increment);
 }
@@ -111,10 +126,17 @@ const char* run_gemv(const gc_problem* problem, const gc_call* call) {
   const bool wide = problem->d.dtype == GC_F32;
   const bool single = problem->batch == 1;
   switch (problem->a.dtype) {
-    case GC_F64: return call_gemv(single ? single_gemv<double, cublasDgemv> : cublasDgemvStridedBatched, *problem, *call);
-    case GC_F16: return wide ? call_gemv(cublasHSSgemvStridedBatched, *problem, *call) : call_gemv(cublasHSHgemvStridedBatched, *problem, *call);
-    case GC_BF16: return wide ? call_gemv(cublasTSSgemvStridedBatched, *problem, *call) : call_gemv(cublasTSTgemvStridedBatched, *problem, *call);
-    default: return call_gemv(single ? single_gemv<float, cublasSgemv> : cublasSgemvStridedBatched, *problem, *call);
+    case GC_F64:
+      return call_gemv(single ? single_gemv<double, cublasDgemv> : cublasDgemvStridedBatched, *problem,
+                       *call);
+    case GC_F16:
+      return wide ? call_gemv(cublasHSSgemvStridedBatched, *problem, *call)
+                  : call_gemv(cublasHSHgemvStridedBatched, *problem, *call);
+    case GC_BF16:
+      return wide ? call_gemv(cublasTSSgemvStridedBatched, *problem, *call)
+                  : call_gemv(cublasTSTgemvStridedBatched, *problem, *call);
+    default:
+      return call_gemv(single ? single_gemv<float, cublasSgemv> : cublasSgemvStridedBatched, *problem, *call);
   }
 }
 

@@ -15,7 +15,9 @@ inline constexpr std::size_t library_workspace_bytes = std::size_t{32} << 20;
 std::optional<cudaDataType> cuda_type(const gc_tensor& tensor);
 cublasComputeType_t compute_type(const gc_problem& problem);
 
-inline cublasOperation_t operation(const BlasMatrix& matrix) { return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; }
+inline cublasOperation_t operation(const BlasMatrix& matrix) {
+  return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
 
 // What an algorithm's run() returns for this status.
 const char* outcome(cublasStatus_t status);

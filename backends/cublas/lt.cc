@@ -23,7 +23,9 @@ cublasLtHandle_t handle() {
 }
 
 bool is_fp8(const gc_tensor& tensor) { return tensor.dtype == GC_E4M3 || tensor.dtype == GC_E5M2; }
-bool has_block_scales(const gc_problem& problem) { return problem.a_scale.factors.batch > 0 && problem.a_scale.block_cols == 128; }
+bool has_block_scales(const gc_problem& problem) {
+  return problem.a_scale.factors.batch > 0 && problem.a_scale.block_cols == 128;
+}
 
 cublasLtEpilogue_t epilogue_of(const gc_problem& problem) {
   const bool relu = problem.activation == GC_RELU;
@@ -36,10 +38,12 @@ class Matmul {
  public:
   Matmul(const BlasGemm& gemm, Variant variant) : gemm_(gemm) {
     const gc_problem& problem = gemm.problem;
-    const cublasComputeType_t compute = variant == Variant::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : compute_type(problem);
+    const cublasComputeType_t compute =
+        variant == Variant::tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : compute_type(problem);
     scalar_type_ = problem.d.dtype == GC_I8 ? CUBLAS_COMPUTE_32F : compute;
     const cudaDataType real_scalar = compute == CUBLAS_COMPUTE_64F ? CUDA_R_64F : CUDA_R_32F;
-    cublasLtMatmulDescInit(&description_, compute, scalar_type_ == CUBLAS_COMPUTE_32I ? CUDA_R_32I : real_scalar);
+    cublasLtMatmulDescInit(&description_, compute,
+                           scalar_type_ == CUBLAS_COMPUTE_32I ? CUDA_R_32I : real_scalar);
     set(CUBLASLT_MATMUL_DESC_TRANSA, operation(gemm.a));
     set(CUBLASLT_MATMUL_DESC_TRANSB, operation(gemm.b));
     set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, static_cast<std::int8_t>(variant == Variant::fast_accumulation));
@@ -76,24 +80,28 @@ class Matmul {
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, library_workspace_bytes);
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-    for (const auto attribute : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-                                 CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+    for (const auto attribute :
+         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
       prefer(attribute, alignment);
     }
     int found = 0;
-    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(handle(), &description_, &a_, &b_, &c_, &d_, &preference, 1, &kernel_, &found);
+    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(handle(), &description_, &a_, &b_, &c_, &d_,
+                                                                 &preference, 1, &kernel_, &found);
     return status == CUBLAS_STATUS_SUCCESS && found == 0 ? CUBLAS_STATUS_NOT_SUPPORTED : status;
   }
 
   cublasStatus_t run(const gc_call& call) {
     const gc_problem& problem = gemm_.problem;
     const bool carries = problem.d.dtype == GC_I32;
-    const float globals = carries ? 1 : static_cast<float>(problem.a_global_scale) * static_cast<float>(problem.b_global_scale);
+    const float globals =
+        carries ? 1 : static_cast<float>(problem.a_global_scale) * static_cast<float>(problem.b_global_scale);
     const Scalar alpha(problem.alpha * globals, scalar_type_);
     const Scalar beta(problem.beta, scalar_type_);
     const void* const c = is_fp8(problem.c) ? nullptr : problem.c.data;
-    return cublasLtMatmul(handle(), &description_, alpha.address(), gemm_.a.data, &a_, gemm_.b.data, &b_, beta.address(), c, &c_, gemm_.d.data, &d_,
-                          &kernel_.algo, call.workspace, library_workspace_bytes, static_cast<cudaStream_t>(call.stream));
+    return cublasLtMatmul(handle(), &description_, alpha.address(), gemm_.a.data, &a_, gemm_.b.data, &b_,
+                          beta.address(), c, &c_, gemm_.d.data, &d_, &kernel_.algo, call.workspace,
+                          library_workspace_bytes, static_cast<cudaStream_t>(call.stream));
   }
 
  private:
@@ -102,12 +110,15 @@ class Matmul {
     cublasLtMatmulDescSetAttribute(&description_, attribute, static_cast<const void*>(&value), sizeof value);
   }
 
-  void describe(cublasLtMatrixLayoutOpaque_t& layout, cudaDataType type, const BlasMatrix& matrix, Index rows, Index cols) const {
-    cublasLtMatrixLayoutInit(&layout, type, matrix.transposed ? cols : rows, matrix.transposed ? rows : cols, matrix.leading);
+  void describe(cublasLtMatrixLayoutOpaque_t& layout, cudaDataType type, const BlasMatrix& matrix, Index rows,
+                Index cols) const {
+    cublasLtMatrixLayoutInit(&layout, type, matrix.transposed ? cols : rows, matrix.transposed ? rows : cols,
+                             matrix.leading);
     const auto batch = static_cast<std::int32_t>(gemm_.problem.batch);
     if (batch == 1) return;
     cublasLtMatrixLayoutSetAttribute(&layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch, sizeof batch);
-    cublasLtMatrixLayoutSetAttribute(&layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &matrix.batch_stride, sizeof matrix.batch_stride);
+    cublasLtMatrixLayoutSetAttribute(&layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                     &matrix.batch_stride, sizeof matrix.batch_stride);
   }
 
   BlasGemm gemm_;
@@ -122,12 +133,15 @@ class Matmul {
 
 // What the library's documentation rules out, or does not define as gemmcheck does.
 const char* refusal_of(const gc_problem& given, Variant variant) {
-  if (variant == Variant::fast_accumulation && (!is_fp8(given.a) || has_block_scales(given))) return "is for FP8 without block scales";
+  if (variant == Variant::fast_accumulation && (!is_fp8(given.a) || has_block_scales(given)))
+    return "is for FP8 without block scales";
   if (variant == Variant::tf32 && (given.a.dtype != GC_F32 || given.d.dtype != GC_F32)) return "is for f32";
   for (const gc_tensor* tensor : {&given.a, &given.b, &given.c, &given.d, &given.bias}) {
-    if (!cuda_type(*tensor) || (tensor->dtype == GC_TF32 && tensor != &given.a && tensor != &given.b)) return "has no such dtype";
+    if (!cuda_type(*tensor) || (tensor->dtype == GC_TF32 && tensor != &given.a && tensor != &given.b))
+      return "has no such dtype";
   }
-  if (given.a.dtype == GC_I8 && !is_integer(dtype_of(given.d))) return "has no int8 product with a real output";
+  if (given.a.dtype == GC_I8 && !is_integer(dtype_of(given.d)))
+    return "has no int8 product with a real output";
   const auto gemm = as_blas_gemm(given);
   if (!gemm) return gemm_layout_refusal(given);
   const gc_problem& problem = gemm->problem;
@@ -138,7 +152,8 @@ const char* refusal_of(const gc_problem& given, Variant variant) {
   if (is_fp8(problem.a) && compute_capability() < 89) return "FP8 needs a newer GPU";
   if ((problem.features & GC_SCALES) == 0) return nullptr;
   if (!is_fp8(problem.a) && problem.a.dtype != GC_E2M1) return "takes scales only with FP8 and FP4";
-  if (!scale_mode(problem.a_scale) || !scale_mode(problem.b_scale)) return "has no such scale block, dtype or layout";
+  if (!scale_mode(problem.a_scale) || !scale_mode(problem.b_scale))
+    return "has no such scale block, dtype or layout";
   return problem.batch > 1 ? "takes scales only without a batch" : nullptr;
 }
 
@@ -154,7 +169,8 @@ std::string arithmetic_of(const gc_problem& problem, Variant variant) {
 // After the library's own workspace come d_scale and any repacked scales.
 struct SpareMemory {
   explicit SpareMemory(const gc_problem& problem)
-      : b_scales(a_scales + repacked_bytes(problem.a_scale)), end(b_scales + repacked_bytes(problem.b_scale)) {}
+      : b_scales(a_scales + repacked_bytes(problem.a_scale)),
+        end(b_scales + repacked_bytes(problem.b_scale)) {}
 
   std::size_t d_scale = library_workspace_bytes;
   std::size_t a_scales = d_scale + 256;
@@ -187,15 +203,17 @@ const char* run(const gc_problem* given, const gc_call* call) {
   write_carried_scale(problem, *call);
   if (problem.d_scale != 1) upload_scalar(problem.d_scale, workspace + spare.d_scale, *call);
   Matmul matmul(gemm, variant);
-  matmul.point_at(native_scales(problem.a_scale, workspace + spare.a_scales, *call), native_scales(problem.b_scale, workspace + spare.b_scales, *call),
-                  problem.bias.data, workspace + spare.d_scale);
+  matmul.point_at(native_scales(problem.a_scale, workspace + spare.a_scales, *call),
+                  native_scales(problem.b_scale, workspace + spare.b_scales, *call), problem.bias.data,
+                  workspace + spare.d_scale);
   const cublasStatus_t status = matmul.choose_kernel();
   return outcome(status == CUBLAS_STATUS_SUCCESS ? matmul.run(*call) : status);
 }
 
 template <Variant variant>
 gc_algorithm algorithm(const char* name) {
-  constexpr std::uint32_t features = GC_STRIDES | GC_BATCH | GC_ALPHA | GC_BETA | GC_SEPARATE_C | GC_SCALES | GC_GLOBAL_SCALES | GC_BIAS | GC_ACTIVATION | GC_D_SCALE;
+  constexpr std::uint32_t features = GC_STRIDES | GC_BATCH | GC_ALPHA | GC_BETA | GC_SEPARATE_C | GC_SCALES |
+                                     GC_GLOBAL_SCALES | GC_BIAS | GC_ACTIVATION | GC_D_SCALE;
   return {name, GC_GEMM, features, plan<variant>, run<variant>};
 }
 

@@ -20,7 +20,8 @@ std::optional<cublasLtMatmulMatrixScale_t> scale_mode(const gc_scale& scale) {
   const gc_tensor& factors = scale.factors;
   if (factors.batch == 0) return CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F;
   const auto is = [&](Index rows, Index cols, gc_dtype dtype, gc_tiling tiling) {
-    return scale.block_rows == rows && scale.block_cols == cols && factors.dtype == dtype && factors.tiling == tiling;
+    return scale.block_rows == rows && scale.block_cols == cols && factors.dtype == dtype &&
+           factors.tiling == tiling;
   };
   if (is(GC_WHOLE_AXIS, GC_WHOLE_AXIS, GC_F32, GC_STRIDED)) return CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F;
   if (is(1, GC_WHOLE_AXIS, GC_F32, GC_STRIDED)) return CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F;
@@ -38,8 +39,10 @@ std::size_t repacked_bytes(const gc_scale& scale) {
 
   // The padding after the last row of 128x128 scales may be read too, and a tensor does not include it.
   const bool is_native = (factors.rows == 1 || factors.row_stride == native.row_stride) &&
-                         (factors.cols == 1 || factors.col_stride == native.col_stride) && (scale.block_rows != 128 || factors.cols % 4 == 0);
-  return is_native ? 0 : static_cast<std::size_t>(round_up(4 * factors.rows * round_up(factors.cols, 4), 256));
+                         (factors.cols == 1 || factors.col_stride == native.col_stride) &&
+                         (scale.block_rows != 128 || factors.cols % 4 == 0);
+  return is_native ? 0
+                   : static_cast<std::size_t>(round_up(4 * factors.rows * round_up(factors.cols, 4), 256));
 }
 
 const void* native_scales(const gc_scale& scale, void* spare, const gc_call& call) {
@@ -47,8 +50,9 @@ const void* native_scales(const gc_scale& scale, void* spare, const gc_call& cal
   const Tensor from = view_of(scale.factors);
   const Layout to = native_layout(scale);
   for (Index col = 0; col < to.cols; ++col) {
-    cudaMemcpy2DAsync(static_cast<float*>(spare) + to.offset(0, 0, col), 4 * to.row_stride, from.data + 4 * from.layout.offset(0, 0, col),
-                      4 * from.layout.row_stride, 4, to.rows, cudaMemcpyDefault, static_cast<cudaStream_t>(call.stream));
+    cudaMemcpy2DAsync(static_cast<float*>(spare) + to.offset(0, 0, col), 4 * to.row_stride,
+                      from.data + 4 * from.layout.offset(0, 0, col), 4 * from.layout.row_stride, 4, to.rows,
+                      cudaMemcpyDefault, static_cast<cudaStream_t>(call.stream));
   }
   return spare;
 }

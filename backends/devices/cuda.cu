@@ -1,5 +1,5 @@
-// An NVIDIA GPU as a device. The virtual memory API leaves real holes around each buffer, so that a stray read
-// faults as it would on the host.
+// An NVIDIA GPU as a device. The virtual memory API leaves real holes around each buffer, so that a stray
+// read faults as it would on the host.
 #include <cuda.h>
 #include <cuda_runtime.h>
 #include <gemmcheck/device.h>
@@ -35,12 +35,15 @@ Gpu& gpu() {
   return state;
 }
 
-const char* message_of(cudaError_t error) { return error == cudaSuccess ? nullptr : cudaGetErrorString(error); }
+const char* message_of(cudaError_t error) {
+  return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
+}
 
 void* reserve(std::size_t bytes) {
   CUdeviceptr address = 0;
   GEMMCHECK_DRIVER(cuMemAddressReserve)(&address, bytes, 0, 0, 0);
-  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr): the driver's pointers are integers
+  return reinterpret_cast<void*>(
+      address);  // NOLINT(performance-no-int-to-ptr): the driver's pointers are integers
 }
 
 int map(void* address, std::size_t bytes) {
@@ -58,7 +61,8 @@ int map(void* address, std::size_t bytes) {
 void release(void* address, std::size_t bytes) {
   const auto start = reinterpret_cast<CUdeviceptr>(address);
   auto& mappings = gpu().mappings;
-  for (auto each = mappings.lower_bound(start); each != mappings.end() && each->first < start + bytes; each = mappings.erase(each)) {
+  for (auto each = mappings.lower_bound(start); each != mappings.end() && each->first < start + bytes;
+       each = mappings.erase(each)) {
     GEMMCHECK_DRIVER(cuMemUnmap)(each->first, each->second);
   }
   GEMMCHECK_DRIVER(cuMemAddressFree)(start, bytes);
@@ -83,7 +87,8 @@ __global__ void spin(long long cycles) {
 
 // The filler is all zeros, so the store never happens, but the loads cannot be left out.
 __global__ void read_all(uint4* filler, std::size_t count) {
-  for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += std::size_t{gridDim.x} * blockDim.x) {
+  for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count;
+       i += std::size_t{gridDim.x} * blockDim.x) {
     if (filler[i].x != 0) filler[i].y = 1;
   }
 }
@@ -101,7 +106,8 @@ const char* end_capture() {
   return message_of(error);
 }
 
-// Reading leaves no dirty lines for the timed kernel to write back. The pause lets the host queue that kernel first.
+// Reading leaves no dirty lines for the timed kernel to write back. The pause lets the host queue that kernel
+// first.
 void flush_caches() {
   const std::size_t bytes = 4 * gpu().cache_bytes;
   if (gpu().cache_filler == nullptr) {
@@ -129,7 +135,8 @@ const char* open_gpu(int index) {
   if (error == cudaSuccess) error = cudaStreamCreateWithFlags(&gpu().stream, cudaStreamNonBlocking);
   if (error == cudaSuccess) error = cudaEventCreate(&gpu().start);
   if (error == cudaSuccess) error = cudaEventCreate(&gpu().stop);
-  if (error != cudaSuccess) return (gpu().name = std::string("no usable NVIDIA GPU: ") + message_of(error)).c_str();
+  if (error != cudaSuccess)
+    return (gpu().name = std::string("no usable NVIDIA GPU: ") + message_of(error)).c_str();
   gpu().name = properties.name;
   gpu().cache_bytes = static_cast<std::size_t>(properties.l2CacheSize);
   gpu().memory.type = CU_MEM_ALLOCATION_TYPE_PINNED;
@@ -141,7 +148,8 @@ const char* open_gpu(int index) {
 
 const char* gemmcheck_device(int index, gc_device* device) {
   if (const char* const error = open_gpu(index)) return error;
-  GEMMCHECK_DRIVER(cuMemGetAllocationGranularity)(&device->granularity, &gpu().memory, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+  GEMMCHECK_DRIVER(cuMemGetAllocationGranularity)(&device->granularity, &gpu().memory,
+                                                  CU_MEM_ALLOC_GRANULARITY_MINIMUM);
   device->name = gpu().name.c_str();
   device->stream = gpu().stream;
   device->reserve = reserve;
@@ -149,7 +157,9 @@ const char* gemmcheck_device(int index, gc_device* device) {
   device->release = release;
   device->allocate_staging = allocate_staging;
   device->free_staging = [](void* address) { cudaFreeHost(address); };
-  device->copy = [](void* to, const void* from, std::size_t bytes) { cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu().stream); };
+  device->copy = [](void* to, const void* from, std::size_t bytes) {
+    cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu().stream);
+  };
   device->synchronize = synchronize;
   device->delay = delay;
   device->begin_capture = [] { cudaStreamBeginCapture(gpu().stream, cudaStreamCaptureModeRelaxed); };

@@ -19,7 +19,10 @@ class Parts {
  public:
   Parts(const TensorFile& file, const DumpOptions& options) : file_(&file) {
     for (const Slot slot : all_slots) tensors_[slot] = file.find(name_of(slot));
-    for (const auto& [slot, alias] : {std::pair{Slot::a_scale, "scale_a"}, {Slot::b_scale, "scale_b"}, {Slot::d, "out"}, {Slot::d, "output"}}) {
+    for (const auto& [slot, alias] : {std::pair{Slot::a_scale, "scale_a"},
+                                      {Slot::b_scale, "scale_b"},
+                                      {Slot::d, "out"},
+                                      {Slot::d, "output"}}) {
       if (tensors_[slot] == nullptr) tensors_[slot] = file.find(alias);
     }
     if (const StoredTensor* const initial = file.find("acc")) {
@@ -32,7 +35,8 @@ class Parts {
     // Checkpoints name a weight's scales after it.
     for (const auto& [operand, scale] : {std::pair{Slot::a, Slot::a_scale}, {Slot::b, Slot::b_scale}}) {
       for (const char* suffix : {"_scale_inv", "_scale"}) {
-        if (tensors_[operand] != nullptr && tensors_[scale] == nullptr) tensors_[scale] = file.find(tensors_[operand]->name + suffix);
+        if (tensors_[operand] != nullptr && tensors_[scale] == nullptr)
+          tensors_[scale] = file.find(tensors_[operand]->name + suffix);
       }
     }
     for (const Slot slot : all_slots) {
@@ -51,8 +55,12 @@ class Parts {
   void require_tensor(Slot slot) const {
     if (tensors_[slot] != nullptr) return;
     std::vector<std::string> names;
-    for (const StoredTensor& tensor : std::span(file_->tensors).first(std::min<std::size_t>(file_->tensors.size(), 8))) names.push_back(quote(tensor.name));
-    throw InputError(fmt::format("it has no tensor {0}; name one with --map {0}=NAME (it has {1}{2})", name_of(slot), names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")),
+    for (const StoredTensor& tensor :
+         std::span(file_->tensors).first(std::min<std::size_t>(file_->tensors.size(), 8)))
+      names.push_back(quote(tensor.name));
+    throw InputError(fmt::format("it has no tensor {0}; name one with --map {0}=NAME (it has {1}{2})",
+                                 name_of(slot),
+                                 names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")),
                                  file_->tensors.size() > names.size() ? ", ..." : ""));
   }
 
@@ -95,13 +103,15 @@ std::optional<Dtype> named_dtype(const CaseLine& line, std::string_view key) {
 }
 
 void set_size(CaseLine& line, std::string_view key, Index value) {
-  if (line.integer(key, value) != value) throw InputError(fmt::format("the case says {}={}, and the tensors say {}", key, *line.find(key), value));
+  if (line.integer(key, value) != value)
+    throw InputError(fmt::format("the case says {}={}, and the tensors say {}", key, *line.find(key), value));
   line.set(key, value);
 }
 
 // Each row becomes a matrix of its own.
 Tensor rows_as_batch(Tensor tensor) {
-  tensor.layout = {tensor.layout.rows, 1, tensor.layout.cols, tensor.layout.row_stride, 0, tensor.layout.col_stride};
+  tensor.layout = {tensor.layout.rows,       1, tensor.layout.cols,
+                   tensor.layout.row_stride, 0, tensor.layout.col_stride};
   return tensor;
 }
 
@@ -116,11 +126,18 @@ class DumpReader {
       for_each_draft(&DumpReader::read_operands);
       for_each_draft(&DumpReader::read_shapes);
       for_each_draft(&DumpReader::read_addends);
-      for_each_draft([](DumpReader& reader, Draft draft) { reader.read_scale(std::move(draft), Slot::a, Slot::a_scale, "a."); });
-      for_each_draft([](DumpReader& reader, Draft draft) { reader.read_scale(std::move(draft), Slot::b, Slot::b_scale, "b."); });
+      for_each_draft([](DumpReader& reader, Draft draft) {
+        reader.read_scale(std::move(draft), Slot::a, Slot::a_scale, "a.");
+      });
+      for_each_draft([](DumpReader& reader, Draft draft) {
+        reader.read_scale(std::move(draft), Slot::b, Slot::b_scale, "b.");
+      });
     } else {
       for_each_draft(&DumpReader::read_elementwise);
-      if (op == GC_QUANTIZE) for_each_draft([](DumpReader& reader, Draft draft) { reader.read_scale(std::move(draft), Slot::x, Slot::scale, ""); });
+      if (op == GC_QUANTIZE)
+        for_each_draft([](DumpReader& reader, Draft draft) {
+          reader.read_scale(std::move(draft), Slot::x, Slot::scale, "");
+        });
     }
     std::vector<Reading> readings;
     for_each_draft([&](DumpReader& reader, const Draft& draft) {
@@ -147,9 +164,11 @@ class DumpReader {
 
   CaseLine first_line() {
     const Metadata& metadata = parts_.file().metadata;
-    const bool is_cast = parts_[Slot::x] != nullptr && parts_[Slot::a] == nullptr && parts_[Slot::b] == nullptr;
+    const bool is_cast =
+        parts_[Slot::x] != nullptr && parts_[Slot::a] == nullptr && parts_[Slot::b] == nullptr;
     const gc_op cast = parts_[Slot::scale] != nullptr ? GC_QUANTIZE : GC_CONVERT;
-    CaseLine line = metadata.contains("case") ? CaseLine::parse(metadata.at("case")) : CaseLine(is_cast ? cast : GC_GEMM);
+    CaseLine line =
+        metadata.contains("case") ? CaseLine::parse(metadata.at("case")) : CaseLine(is_cast ? cast : GC_GEMM);
     const CasePattern words(options_.case_text, line.op());
     require(words.size() == 1, "the case of a file has one value for each key");
     if (words.op() != line.op()) line = CaseLine(words.op());
@@ -170,18 +189,25 @@ class DumpReader {
 
     // As in any case line, b follows a, if it can: where it is bytes, or values to be narrowed.
     const auto a_named = named_dtype(line, "a");
-    const auto is_bytes = [&](Slot slot) { return parts_[slot] != nullptr && parts_[slot]->bits == 8 && parts_[slot]->dtype.value_or(Dtype::u8) == Dtype::u8; };
-    const bool b_follows = a_named && !line.find("b") && parts_[Slot::b] != nullptr && (is_bytes(Slot::b) || parts_[Slot::b]->bits > 8);
+    const auto is_bytes = [&](Slot slot) {
+      return parts_[slot] != nullptr && parts_[slot]->bits == 8 &&
+             parts_[slot]->dtype.value_or(Dtype::u8) == Dtype::u8;
+    };
+    const bool b_follows = a_named && !line.find("b") && parts_[Slot::b] != nullptr &&
+                           (is_bytes(Slot::b) || parts_[Slot::b]->bits > 8);
     if (b_follows) line.set("b", name_of(*a_named));
 
-    const bool guesses = !line.find("a") && !line.find("b") && is_bytes(Slot::a) && is_bytes(Slot::b) && !is_integer(named_dtype(line, "d").value_or(Dtype::f32));
+    const bool guesses = !line.find("a") && !line.find("b") && is_bytes(Slot::a) && is_bytes(Slot::b) &&
+                         !is_integer(named_dtype(line, "d").value_or(Dtype::f32));
     for (const Dtype guess : {Dtype::e4m3, Dtype::e5m2, Dtype::u8, Dtype::e4m3fnuz, Dtype::e2m1}) {
       Draft next = draft;
       if (guesses) next.line.set("a", name_of(guess)).set("b", name_of(guess));
-      if (guess != Dtype::e4m3) next.differences.push_back(fmt::format("the bytes of a and b are {}", name_of(guess)));
+      if (guess != Dtype::e4m3)
+        next.differences.push_back(fmt::format("the bytes of a and b are {}", name_of(guess)));
       for (const Slot slot : {Slot::a, Slot::b}) {
         const Tensor tensor = next.tensors[slot] = parts_.view(slot, named_dtype(next.line, name_of(slot)));
-        if (tensor.present() && !next.line.find(name_of(slot))) next.line.set(name_of(slot), name_of(tensor.dtype));
+        if (tensor.present() && !next.line.find(name_of(slot)))
+          next.line.set(name_of(slot), name_of(tensor.dtype));
       }
       if (!next.line.find("a")) next.line.set("a", next.line.find("b").value());
       drafts_.push_back(std::move(next));
@@ -195,15 +221,18 @@ class DumpReader {
 
     // Hardware test vectors pair each row of a with the same row of b.
     const StoredTensor* const result = parts_[Slot::d] != nullptr ? parts_[Slot::d] : parts_[Slot::c];
-    if (a.present() && b.present() && result != nullptr && parts_[Slot::a]->shape.size() == 2 && parts_[Slot::a]->shape == parts_[Slot::b]->shape &&
-        result->shape == std::vector{a.layout.rows} && a.layout.rows > 1) {
+    if (a.present() && b.present() && result != nullptr && parts_[Slot::a]->shape.size() == 2 &&
+        parts_[Slot::a]->shape == parts_[Slot::b]->shape && result->shape == std::vector{a.layout.rows} &&
+        a.layout.rows > 1) {
       a = rows_as_batch(a);
       b = rows_as_batch(b);
     }
     std::optional<InputError> error;
     const std::size_t before = drafts_.size();
     for (const bool transposed : {false, true}) {
-      if (transposed && (!b.present() || parts_.is_transposed(Slot::b) || b.layout.count() <= 1 || parts_.file().metadata.contains("case"))) break;
+      if (transposed && (!b.present() || parts_.is_transposed(Slot::b) || b.layout.count() <= 1 ||
+                         parts_.file().metadata.contains("case")))
+        break;
       Draft next = draft;
       if (transposed) next.tensors[Slot::b] = b.transposed();
       if (drafts_.size() > before) next.differences.emplace_back("b is [k, n]");
@@ -223,7 +252,8 @@ class DumpReader {
     const Tensor& b = draft.tensors[Slot::b];
     const Index k = (a.present() ? a : b).layout.cols;
     if (a.present() && b.present() && b.layout.cols != k) {
-      throw InputError(fmt::format("{} and {} do not share a k: a is [m, k], and b is [n, k] or [k, n]", shape_text(*parts_[Slot::a]), shape_text(*parts_[Slot::b])));
+      throw InputError(fmt::format("{} and {} do not share a k: a is [m, k], and b is [n, k] or [k, n]",
+                                   shape_text(*parts_[Slot::a]), shape_text(*parts_[Slot::b])));
     }
 
     // Bytes of 4-bit elements hold one more than an odd k.
@@ -231,14 +261,18 @@ class DumpReader {
     if (a.present()) set_size(line, "m", a.layout.rows);
     if (b.present()) set_size(line, "n", b.layout.rows);
     const Tensor& d = draft.tensors[Slot::d];
-    if (!options_.inputs_only && d.layout.cols != b.layout.rows && b.layout.rows != 1 && !is_nibble(d.dtype)) {
-      throw InputError(fmt::format("{} does not have the n = {} columns that {} gives", shape_text(*parts_[Slot::d]), b.layout.rows, shape_text(*parts_[Slot::b])));
+    if (!options_.inputs_only && d.layout.cols != b.layout.rows && b.layout.rows != 1 &&
+        !is_nibble(d.dtype)) {
+      throw InputError(fmt::format("{} does not have the n = {} columns that {} gives",
+                                   shape_text(*parts_[Slot::d]), b.layout.rows,
+                                   shape_text(*parts_[Slot::b])));
     }
     if (line.find("groups")) return;
     const Index batch = std::max({a.layout.batch, b.layout.batch, line.integer("batch", 1)});
     set_size(line, "batch", batch);
     for (const Slot slot : {Slot::a, Slot::b}) {
-      if (batch > 1 && draft.tensors[slot].layout.batch == 1) line.set(fmt::format("{}.batch_stride", name_of(slot)), 0);
+      if (batch > 1 && draft.tensors[slot].layout.batch == 1)
+        line.set(fmt::format("{}.batch_stride", name_of(slot)), 0);
     }
   }
 
@@ -255,12 +289,16 @@ class DumpReader {
       const auto named = named_dtype(line, name_of(slot));
       const Tensor tensor = draft.tensors[slot] = parts_.view(slot, named ? named : named_dtype(line, "d"));
       const bool is_known = parts_.file().metadata.contains("case") && slot == Slot::c;
-      if (tensor.present() && !line.find(name_of(slot)) && !is_known) line.set(name_of(slot), name_of(tensor.dtype));
+      if (tensor.present() && !line.find(name_of(slot)) && !is_known)
+        line.set(name_of(slot), name_of(tensor.dtype));
     }
     for (const Slot slot : {Slot::groups, Slot::carried_scale}) draft.tensors[slot] = parts_.view(slot, {});
-    require(parts_[Slot::groups] == nullptr || line.find("groups"), "it has a tensor \"groups\": give their sizes in the case, as in groups=8:0:200");
+    require(parts_[Slot::groups] == nullptr || line.find("groups"),
+            "it has a tensor \"groups\": give their sizes in the case, as in groups=8:0:200");
 
-    const bool beta_is_open = parts_[Slot::c] != nullptr && !said_.names("beta") && parts_.file().find("beta") == nullptr && !parts_.file().metadata.contains("case");
+    const bool beta_is_open = parts_[Slot::c] != nullptr && !said_.names("beta") &&
+                              parts_.file().find("beta") == nullptr &&
+                              !parts_.file().metadata.contains("case");
     if (beta_is_open) line.set("beta", 1);
     drafts_.push_back(draft);
     if (!beta_is_open) return;
@@ -277,15 +315,19 @@ class DumpReader {
       if (line.op() == GC_FILL && slot != first) break;
       const std::string_view key = slot == Slot::q_transposed ? "q" : name_of(slot);
       std::optional<Dtype> wanted = named_dtype(line, slot == Slot::scale_transposed ? "scale.dtype" : key);
-      if (slot == Slot::q && !wanted && line.op() == GC_QUANTIZE && parts_[slot] != nullptr && parts_[slot]->dtype != Dtype::i8) wanted = Dtype::e4m3;
+      if (slot == Slot::q && !wanted && line.op() == GC_QUANTIZE && parts_[slot] != nullptr &&
+          parts_[slot]->dtype != Dtype::i8)
+        wanted = Dtype::e4m3;
       const Tensor tensor = draft.tensors[slot] = parts_.view(slot, wanted);
-      if (tensor.present() && (slot == first || slot == Slot::q) && !line.find(key)) line.set(key, name_of(tensor.dtype));
+      if (tensor.present() && (slot == first || slot == Slot::q) && !line.find(key))
+        line.set(key, name_of(tensor.dtype));
     }
     if (parts_[Slot::q_transposed] != nullptr && line.op() == GC_QUANTIZE) line.set("transpose", 1);
     const Tensor& shape = draft.tensors[first];
     if (line.integer("batch", 1) == 1 || shape.layout.batch > 1) set_size(line, "batch", shape.layout.batch);
     set_size(line, "rows", shape.layout.rows);
-    if (!is_nibble(shape.dtype) || line.integer("cols", 0) != shape.layout.cols - 1) set_size(line, "cols", shape.layout.cols);
+    if (!is_nibble(shape.dtype) || line.integer("cols", 0) != shape.layout.cols - 1)
+      set_size(line, "cols", shape.layout.cols);
     drafts_.push_back(std::move(draft));
   }
 
@@ -293,7 +335,9 @@ class DumpReader {
     CaseLine& line = draft.line;
     if (parts_[scale] == nullptr || !draft.tensors[operand].present()) {
       // Activations that are generated for an FP8 checkpoint are scaled as its users scale them.
-      if (operand == Slot::a && parts_[Slot::a] == nullptr && parts_[Slot::b_scale] != nullptr && !line.find("a.scale") && line.find("a") == line.find("b")) line.set("a.scale", "1x128");
+      if (operand == Slot::a && parts_[Slot::a] == nullptr && parts_[Slot::b_scale] != nullptr &&
+          !line.find("a.scale") && line.find("a") == line.find("b"))
+        line.set("a.scale", "1x128");
       drafts_.push_back(std::move(draft));
       return;
     }
@@ -303,17 +347,24 @@ class DumpReader {
     const auto named = words.find("scale.dtype");
     Layout shape = draft.tensors[operand].layout;
     shape.cols = line.integer(operand == Slot::x ? "cols" : "k", shape.cols);
-    std::vector<ScaleView> views = scale_views(*parts_[scale], named ? std::optional(parse_dtype(*named)) : std::nullopt, shape, words.find("scale"),
-                                               order == "swizzled" ? Tiling::swizzled_128x4 : if_packed);
+    std::vector<ScaleView> views =
+        scale_views(*parts_[scale], named ? std::optional(parse_dtype(*named)) : std::nullopt, shape,
+                    words.find("scale"), order == "swizzled" ? Tiling::swizzled_128x4 : if_packed);
 
     // Scales of a b that is [k, n] are likely to be the other way round too.
-    if (order == "col" || parts_.is_transposed(scale) || (shape.col_stride != 1 && !parts_[operand]->column_major)) std::ranges::stable_partition(views, &ScaleView::transposed);
+    if (order == "col" || parts_.is_transposed(scale) ||
+        (shape.col_stride != 1 && !parts_[operand]->column_major))
+      std::ranges::stable_partition(views, &ScaleView::transposed);
     for (const ScaleView& view : views) {
       Draft next = draft;
       next.tensors[scale] = view.factors;
       if (next.line.find(prefix + "scale") != view.block) next.line.set(prefix + "scale", view.block);
-      if (!named && view.factors.dtype != Dtype::f32 && view.factors.dtype != Dtype::f64) next.line.set(prefix + "scale.dtype", name_of(view.factors.dtype));
-      if (&view != views.data()) next.differences.push_back(fmt::format("{} is {} in blocks of {}", name_of(scale), view.transposed ? "[k blocks, row blocks]" : "[row blocks, k blocks]", view.block));
+      if (!named && view.factors.dtype != Dtype::f32 && view.factors.dtype != Dtype::f64)
+        next.line.set(prefix + "scale.dtype", name_of(view.factors.dtype));
+      if (&view != views.data())
+        next.differences.push_back(
+            fmt::format("{} is {} in blocks of {}", name_of(scale),
+                        view.transposed ? "[k blocks, row blocks]" : "[row blocks, k blocks]", view.block));
       drafts_.push_back(std::move(next));
     }
   }
@@ -323,28 +374,39 @@ class DumpReader {
     Layout& layout = tensor.layout;
     if (is_nibble(tensor.dtype) && layout.cols == wanted.cols + 1) layout.cols = wanted.cols;
     if (slot == Slot::bias && layout.cols == 1) tensor = tensor.transposed();
-    if (wanted.cols == 1 && layout.batch == 1 && layout.rows == 1 && wanted.rows == 1 && layout.cols == wanted.batch) tensor = tensor.transposed();
-    if (wanted.rows == 1 && layout.batch == 1 && layout.rows == wanted.batch && layout.cols == wanted.cols) tensor = rows_as_batch(tensor);
-    if (wanted.cols == 1 && layout.batch == 1 && layout.rows == wanted.batch && layout.cols == wanted.rows) tensor = rows_as_batch(tensor).transposed();
+    if (wanted.cols == 1 && layout.batch == 1 && layout.rows == 1 && wanted.rows == 1 &&
+        layout.cols == wanted.batch)
+      tensor = tensor.transposed();
+    if (wanted.rows == 1 && layout.batch == 1 && layout.rows == wanted.batch && layout.cols == wanted.cols)
+      tensor = rows_as_batch(tensor);
+    if (wanted.cols == 1 && layout.batch == 1 && layout.rows == wanted.batch && layout.cols == wanted.rows)
+      tensor = rows_as_batch(tensor).transposed();
     if (layout.batch == 1 && wanted.batch > 1 && !is_output(slot)) {
       layout.batch = wanted.batch;
       layout.batch_stride = 0;
     }
-    if (std::tie(layout.batch, layout.rows, layout.cols) != std::tie(wanted.batch, wanted.rows, wanted.cols) && (wanted.count() > 0 || layout.count() > 0)) {
-      throw InputError(fmt::format("{} does not have the shape [{}{}, {}] that the other tensors give {}", shape_text(*parts_[slot]),
-                                   wanted.batch > 1 ? fmt::format("{}, ", wanted.batch) : "", wanted.rows, wanted.cols, name_of(slot)));
+    if (std::tie(layout.batch, layout.rows, layout.cols) !=
+            std::tie(wanted.batch, wanted.rows, wanted.cols) &&
+        (wanted.count() > 0 || layout.count() > 0)) {
+      throw InputError(fmt::format("{} does not have the shape [{}{}, {}] that the other tensors give {}",
+                                   shape_text(*parts_[slot]),
+                                   wanted.batch > 1 ? fmt::format("{}, ", wanted.batch) : "", wanted.rows,
+                                   wanted.cols, name_of(slot)));
     }
     return tensor;
   }
 
   [[nodiscard]] Reading finish(const Draft& draft) const {
-    Reading reading{Case(draft.line), {}, parts_.c_is_initial, fmt::to_string(fmt::join(draft.differences, ", and "))};
+    Reading reading{
+        Case(draft.line), {}, parts_.c_is_initial, fmt::to_string(fmt::join(draft.differences, ", and "))};
     for (const Slot slot : all_slots) {
       const Tensor wanted = view_of(reading.given.problem, slot);
       const bool is_unused = slot == Slot::c && reading.given.problem.beta == 0;
       if (!wanted.present() || is_unused || (is_output(slot) && options_.inputs_only)) continue;
-      if (!options_.inputs_only && slot != Slot::groups && slot != Slot::carried_scale) parts_.require_tensor(slot);
-      if (draft.tensors[slot].present()) reading.tensors[slot] = fitted(slot, draft.tensors[slot], wanted.layout);
+      if (!options_.inputs_only && slot != Slot::groups && slot != Slot::carried_scale)
+        parts_.require_tensor(slot);
+      if (draft.tensors[slot].present())
+        reading.tensors[slot] = fitted(slot, draft.tensors[slot], wanted.layout);
     }
     return reading;
   }
@@ -368,7 +430,8 @@ void convert_exactly(Slot slot, const Tensor& from, const Tensor& to) {
   convert(from, original, {});
   convert(to, kept, {});
   if (std::memcmp(original.data, kept.data, packed_bytes(kept)) == 0) return;
-  throw InputError(fmt::format("{} is saved as {}, and holds values that {} does not", name_of(slot), name_of(from.dtype), name_of(to.dtype)));
+  throw InputError(fmt::format("{} is saved as {}, and holds values that {} does not", name_of(slot),
+                               name_of(from.dtype), name_of(to.dtype)));
 }
 
 }  // namespace
@@ -381,9 +444,12 @@ std::vector<Reading> readings_of(const TensorFile& file, const DumpOptions& opti
 
 void load(const Reading& reading, const DumpOptions& options, const gc_problem& packed) {
   const Case& given = reading.given;
-  const auto is_missing = [&](Slot slot) { return !is_output(slot) && view_of(packed, slot).present() && !reading.tensors[slot].present(); };
+  const auto is_missing = [&](Slot slot) {
+    return !is_output(slot) && view_of(packed, slot).present() && !reading.tensors[slot].present();
+  };
   if (std::ranges::any_of(all_slots, is_missing)) generate_inputs(given, packed);
-  if (packed.carried_scale.batch > 0) fill(view_of(packed.carried_scale), given.problem.a_global_scale * given.problem.b_global_scale);
+  if (packed.carried_scale.batch > 0)
+    fill(view_of(packed.carried_scale), given.problem.a_global_scale * given.problem.b_global_scale);
   for (const Slot slot : all_slots) {
     if (!reading.tensors[slot].present() || view_of(packed, slot).layout.count() == 0) continue;
     const Tensor to = stored_part(view_of(packed, slot), view_of(packed, slot));
@@ -392,7 +458,9 @@ void load(const Reading& reading, const DumpOptions& options, const gc_problem& 
     const Scale scale = is_a || slot == Slot::b ? view_of(is_a ? packed.a_scale : packed.b_scale) : Scale{};
     if (scale.present() && is_missing(is_a ? Slot::a_scale : Slot::b_scale)) {
       require(format_of(to.dtype).storage_bits <= 8 && format_of(from.dtype).storage_bits > 8,
-              fmt::format("the case gives {0} scales, but the file has none, and {0} is not wide values to be quantized to 8 bits or fewer", name_of(slot)));
+              fmt::format("the case gives {0} scales, but the file has none, and {0} is not wide values to "
+                          "be quantized to 8 bits or fewer",
+                          name_of(slot)));
       quantize(from, to, scale, is_a ? given.a_rule : given.b_rule);
     } else if (from.dtype == to.dtype) {
       copy_codes(from, to);

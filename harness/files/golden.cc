@@ -16,7 +16,9 @@ namespace fs = std::filesystem;
 constexpr Index golden_format = 1;
 constexpr const char* format_key = "gemmcheck_format";
 
-std::string checksum_of(std::string_view name, std::string_view bytes) { return fmt::format("{}:{:016x}", name, XXH3_64bits(bytes.data(), bytes.size())); }
+std::string checksum_of(std::string_view name, std::string_view bytes) {
+  return fmt::format("{}:{:016x}", name, XXH3_64bits(bytes.data(), bytes.size()));
+}
 
 // A tensor's shape is in the case line, so the two together cover everything.
 std::string checksums_of(const std::vector<StoredTensor>& tensors, const std::string& line) {
@@ -30,7 +32,8 @@ std::vector<StoredTensor> tensors_of(const gc_problem& packed, bool c_is_initial
   for (const Slot slot : all_slots) {
     const Tensor tensor = view_of(packed, slot);
     if (!tensor.present() || (slot == Slot::c && packed.beta == 0)) continue;
-    StoredTensor& stored = tensors.emplace_back(stored_form(slot == Slot::c && c_is_initial ? "acc" : name_of(slot), tensor));
+    StoredTensor& stored =
+        tensors.emplace_back(stored_form(slot == Slot::c && c_is_initial ? "acc" : name_of(slot), tensor));
     if (slot == Slot::bias || slot == Slot::groups) stored.shape.erase(stored.shape.begin());
   }
   return tensors;
@@ -43,25 +46,35 @@ std::string scale_bytes(const Case& given, const gc_problem& packed, Slot slot, 
   Tensor laid_out = view_of(Case(line).problem, slot);
   const Layout& layout = laid_out.layout;
   const Index strided_size = std::max(layout.rows * layout.row_stride, layout.cols * layout.col_stride);
-  std::string bytes(bytes_for(laid_out.dtype, stored_matrices(layout) * (layout.tiling == Tiling::none ? strided_size : layout.tiled_size())), '\0');
+  std::string bytes(
+      bytes_for(laid_out.dtype, stored_matrices(layout) *
+                                    (layout.tiling == Tiling::none ? strided_size : layout.tiled_size())),
+      '\0');
   laid_out.data = reinterpret_cast<std::byte*>(bytes.data());
   copy_codes(view_of(packed, slot), laid_out);
   return bytes;
 }
 
-void write_exports(const fs::path& path, const Case& given, const gc_problem& packed, const std::vector<StoredTensor>& tensors, const GoldenOptions& options) {
+void write_exports(const fs::path& path, const Case& given, const gc_problem& packed,
+                   const std::vector<StoredTensor>& tensors, const GoldenOptions& options) {
   const fs::path stem = fs::path(path).replace_extension();
   if (options.npy) {
-    require(stem != path, "with --npy the output needs an extension, since the folder takes its name without one");
+    require(stem != path,
+            "with --npy the output needs an extension, since the folder takes its name without one");
     make_folder(stem);
     for (const StoredTensor& tensor : tensors) write_npy(stem / (tensor.name + ".npy"), tensor);
     write_atomically(stem / "case.txt", given.line.text() + "\n");
   }
   if (!options.hex) return;
   for (const StoredTensor& tensor : tensors) {
-    const bool is_scale = tensor.name == "a_scale" || tensor.name == "b_scale" || tensor.name.starts_with("scale");
-    const std::string laid_out = is_scale ? scale_bytes(given, packed, parse_choice<Slot>("tensor", tensor.name, slot_names), options.scale_order) : "";
-    write_hex(fmt::format("{}.{}.hex", stem.string(), tensor.name), is_scale ? laid_out : tensor.bytes, options.word_bits > 0 ? options.word_bits : std::max(tensor.bits, 8));
+    const bool is_scale =
+        tensor.name == "a_scale" || tensor.name == "b_scale" || tensor.name.starts_with("scale");
+    const std::string laid_out =
+        is_scale ? scale_bytes(given, packed, parse_choice<Slot>("tensor", tensor.name, slot_names),
+                               options.scale_order)
+                 : "";
+    write_hex(fmt::format("{}.{}.hex", stem.string(), tensor.name), is_scale ? laid_out : tensor.bytes,
+              options.word_bits > 0 ? options.word_bits : std::max(tensor.bits, 8));
   }
 }
 
@@ -74,8 +87,12 @@ void write_golden(const fs::path& path, const Job& job, const GoldenOptions& opt
   const Instance outputs = Instance::with_fresh_outputs(inputs.problem);
   const gc_problem& problem = outputs.problem;
 
-  Metadata metadata{{format_key, std::to_string(golden_format)}, {"case", given.line.text()}, {"inputs", job.inputs ? "file" : "case"}};
-  Contract contract{.declaration = {arithmetics_for(problem, options.arithmetic.empty() ? options.model : options.arithmetic)}, .c_is_initial = c_is_initial};
+  Metadata metadata{{format_key, std::to_string(golden_format)},
+                    {"case", given.line.text()},
+                    {"inputs", job.inputs ? "file" : "case"}};
+  Contract contract{.declaration = {arithmetics_for(
+                        problem, options.arithmetic.empty() ? options.model : options.arithmetic)},
+                    .c_is_initial = c_is_initial};
   if (problem.op == GC_GEMM) metadata["arithmetic"] = to_string(contract.declaration.arithmetics);
   if (problem.op == GC_GEMM && !options.model.empty()) {
     const Arithmetics model = arithmetics_for(problem, options.model);
@@ -91,7 +108,8 @@ void write_golden(const fs::path& path, const Job& job, const GoldenOptions& opt
   if (!options.exact_only) {
     intervals = acceptable_intervals(problem, contract);
     const std::string output(name_of(main_output(problem)));
-    tensors.insert(tensors.end(), {stored_form(output + "_low", intervals.low), stored_form(output + "_high", intervals.high)});
+    tensors.insert(tensors.end(), {stored_form(output + "_low", intervals.low),
+                                   stored_form(output + "_high", intervals.high)});
   }
   metadata["checksum"] = checksums_of(tensors, metadata["case"]);
   write_exports(path, given, problem, tensors, options);
@@ -102,15 +120,21 @@ TensorFile open_checked(const fs::path& path) {
   TensorFile file = open_tensor_file(path);
   if (!file.metadata.contains(format_key)) return file;
   if (file.metadata[format_key] != std::to_string(golden_format)) {
-    throw InputError(fmt::format("{} is in golden format {}, and this gemmcheck reads up to {}", file.name, quote(file.metadata[format_key]), golden_format));
+    throw InputError(fmt::format("{} is in golden format {}, and this gemmcheck reads up to {}", file.name,
+                                 quote(file.metadata[format_key]), golden_format));
   }
   const std::vector<std::string_view> sums = split_words(file.metadata["checksum"]);
   require(!sums.empty(), file.name + " is corrupt: it has no checksum");
   for (const std::string_view sum : sums) {
     const std::string_view name = sum.substr(0, sum.find(':'));
     const StoredTensor* const tensor = file.find(name);
-    if (sum == checksum_of(name, name == "case" ? file.metadata["case"] : (tensor != nullptr ? tensor->bytes : "absent"))) continue;
-    throw InputError(fmt::format("{} is corrupt: {} does not match its checksum. If you changed it yourself, save it without the metadata", file.name, quote(name)));
+    if (sum == checksum_of(name, name == "case" ? file.metadata["case"]
+                                                : (tensor != nullptr ? tensor->bytes : "absent")))
+      continue;
+    throw InputError(
+        fmt::format("{} is corrupt: {} does not match its checksum. If you changed it yourself, save it "
+                    "without the metadata",
+                    file.name, quote(name)));
   }
   return file;
 }
@@ -136,7 +160,8 @@ void write_mismatch(const fs::path& path, const Case& given, const gc_problem& p
   std::vector<StoredTensor> tensors = tensors_of(packed, false);
   for (const Slot slot : all_slots) {
     const Tensor tensor = view_of(expected.problem, slot);
-    if (is_output(slot) && tensor.present()) tensors.push_back(stored_form(std::string(name_of(slot)) + "_expected", tensor));
+    if (is_output(slot) && tensor.present())
+      tensors.push_back(stored_form(std::string(name_of(slot)) + "_expected", tensor));
   }
   write_safetensors(path, tensors, {{"case", given.line.text()}});
 }

@@ -18,7 +18,8 @@ struct GoldenOptions {
   std::string scale_order;  // Of scales in hex. Empty: as the case has them.
 };
 
-void write_golden(const std::filesystem::path& path, const Job& job, const GoldenOptions& options, bool c_is_initial = false);
+void write_golden(const std::filesystem::path& path, const Job& job, const GoldenOptions& options,
+                  bool c_is_initial = false);
 
 // Opens any tensor file. If it is a golden one, its format version and checksums are checked.
 TensorFile open_checked(const std::filesystem::path& path);

@@ -35,8 +35,10 @@ Index word_bytes_of(std::string_view text, std::string_view name) {
   Index longest = 0;
   for (std::string_view word = next_word(text); !word.empty(); word = next_word(text)) {
     const std::string lower = digits_of(word.substr(word.starts_with('@') ? 1 : 0));
-    if (lower.empty() || lower.size() > 2048 || lower.find_first_not_of("0123456789abcdefxz") != std::string::npos || word.starts_with("0x")) {
-      throw InputError(fmt::format("{}: {} is not a hexadecimal word as Verilog writes them", name, quote(word)));
+    if (lower.empty() || lower.size() > 2048 ||
+        lower.find_first_not_of("0123456789abcdefxz") != std::string::npos || word.starts_with("0x")) {
+      throw InputError(
+          fmt::format("{}: {} is not a hexadecimal word as Verilog writes them", name, quote(word)));
     }
     if (!word.starts_with('@')) longest = std::max(longest, std::ssize(lower));
   }
@@ -72,10 +74,13 @@ std::string parse_hex(std::string_view text, std::string_view name, Index bytes,
   for (std::string_view word = next_word(text); !word.empty(); word = next_word(text)) {
     std::string lower = digits_of(word);
     if (word.starts_with('@')) {
-      if (std::from_chars(&lower[1], &lower[lower.size()], address, 16).ec != std::errc{}) address = INT64_MAX;
+      if (std::from_chars(&lower[1], &lower[lower.size()], address, 16).ec != std::errc{})
+        address = INT64_MAX;
       continue;
     }
-    if (address >= words) throw InputError(fmt::format("{} has more than the {} words of {} bits that the output takes", name, words, 8 * word_bytes));
+    if (address >= words)
+      throw InputError(fmt::format("{} has more than the {} words of {} bits that the output takes", name,
+                                   words, 8 * word_bytes));
     lower.insert(0, 2 * word_bytes - lower.size(), '0');
     for (Index i = 0; i < word_bytes; ++i) {
       const std::size_t high = digits.find(lower[2 * (word_bytes - 1 - i)]);
@@ -85,7 +90,9 @@ std::string parse_hex(std::string_view text, std::string_view name, Index bytes,
     }
     end = std::max(end, ++address);
   }
-  if (end < words) throw InputError(fmt::format("{} is truncated: it has {} words of {} bits, and the output takes {}", name, end, 8 * word_bytes, words));
+  if (end < words)
+    throw InputError(fmt::format("{} is truncated: it has {} words of {} bits, and the output takes {}", name,
+                                 end, 8 * word_bytes, words));
   for (Index i = 0; i < bytes; ++i) {
     if (!known[i]) result.replace(i / std::ssize(unknown) * std::ssize(unknown), unknown.size(), unknown);
   }

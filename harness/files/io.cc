@@ -20,7 +20,8 @@ namespace fs = std::filesystem;
 
 [[noreturn]] void refuse(std::string_view action, const fs::path& path, int error) {
   const std::string message = fmt::format("cannot {} {:?}: {}", action, path.string(), std::strerror(error));
-  if (error == ENOSPC || error == EDQUOT || error == EIO || error == ENOMEM || error == EFBIG) throw MachineError(message);
+  if (error == ENOSPC || error == EDQUOT || error == EIO || error == ENOMEM || error == EFBIG)
+    throw MachineError(message);
   throw InputError(message);
 }
 
@@ -29,7 +30,7 @@ namespace fs = std::filesystem;
 MappedFile::MappedFile(const fs::path& path) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) refuse("open", path, errno);
-  struct stat status {};
+  struct stat status{};
   fstat(file, &status);
   size_ = static_cast<std::size_t>(status.st_size);
   void* const address = size_ > 0 ? mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file, 0) : nullptr;
@@ -37,7 +38,9 @@ MappedFile::MappedFile(const fs::path& path) {
   close(file);
   if (!S_ISREG(status.st_mode)) throw InputError(fmt::format("{:?} is not a regular file", path.string()));
   if (address == MAP_FAILED) refuse("read", path, error);
-  if (size_ > 0) memory_ = {static_cast<const char*>(address), [address, size = size_](const char*) { munmap(address, size); }};
+  if (size_ > 0)
+    memory_ = {static_cast<const char*>(address),
+               [address, size = size_](const char*) { munmap(address, size); }};
 }
 
 std::string read_text(const fs::path& path) {
@@ -47,13 +50,16 @@ std::string read_text(const fs::path& path) {
   std::string text;
   for (std::array<char, 65536> piece{}; stream.read(piece.data(), piece.size()).gcount() > 0;) {
     text.append(piece.data(), stream.gcount());
-    if (text.size() > limit) throw InputError(fmt::format("{:?} is longer than the limit of 64 MiB", path.string()));
+    if (text.size() > limit)
+      throw InputError(fmt::format("{:?} is longer than the limit of 64 MiB", path.string()));
   }
   return text;
 }
 
-void for_each_line(std::string_view text, std::string_view name, const std::function<void(std::string_view, std::string_view)>& visit) {
-  if (text.find('\0') != std::string_view::npos) throw InputError(fmt::format("{} is not UTF-8 text: it is binary, or UTF-16", name));
+void for_each_line(std::string_view text, std::string_view name,
+                   const std::function<void(std::string_view, std::string_view)>& visit) {
+  if (text.find('\0') != std::string_view::npos)
+    throw InputError(fmt::format("{} is not UTF-8 text: it is binary, or UTF-16", name));
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   for (std::size_t number = 1; !text.empty(); ++number) {
@@ -76,12 +82,15 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   // Renaming over /dev/stdout or a pipe would replace it.
   is_stream_ = fs::exists(path_) && !fs::is_regular_file(path_);
   if (!is_stream_ && fs::is_symlink(path_)) path_ = fs::weakly_canonical(path_);
-  temporary_ = fs::absolute(path_).replace_filename(fmt::format(".{:x}.{}.tmp", XXH3_64bits(path_.c_str(), path_.native().size()), getpid()));
+  temporary_ = fs::absolute(path_).replace_filename(
+      fmt::format(".{:x}.{}.tmp", XXH3_64bits(path_.c_str(), path_.native().size()), getpid()));
 
   // A file with no name vanishes with the process. Network file systems do not offer that.
-  int file = is_stream_ ? open(path_.c_str(), O_WRONLY | O_CLOEXEC) : open(temporary_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
+  int file = is_stream_ ? open(path_.c_str(), O_WRONLY | O_CLOEXEC)
+                        : open(temporary_.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666);
   is_nameless_ = !is_stream_ && file >= 0;
-  if (file < 0 && !is_stream_) file = open(temporary_.c_str(), O_CREAT | O_TRUNC | O_WRONLY | O_CLOEXEC, 0666);
+  if (file < 0 && !is_stream_)
+    file = open(temporary_.c_str(), O_CREAT | O_TRUNC | O_WRONLY | O_CLOEXEC, 0666);
   if (file < 0) fail();
   file_ = fdopen(file, "wb");
 }
@@ -102,7 +111,9 @@ void AtomicFile::commit() {
   if (is_stream_) return;
   if (fsync(fileno(file_)) != 0) fail();
   const std::string nameless = fmt::format("/proc/self/fd/{}", fileno(file_));
-  if (is_nameless_ && linkat(AT_FDCWD, nameless.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) fail();
+  if (is_nameless_ &&
+      linkat(AT_FDCWD, nameless.c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0)
+    fail();
   if (std::rename(temporary_.c_str(), path_.c_str()) != 0) fail();
 }
 
@@ -123,7 +134,8 @@ std::vector<fs::path> files_in(const fs::path& folder, std::string_view extensio
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder, error)) {
     const bool is_hidden = entry.path().filename().string().starts_with('.');
-    if (entry.is_regular_file() && !is_hidden && lower_case(entry.path().extension().string()) == extension) files.push_back(entry.path());
+    if (entry.is_regular_file() && !is_hidden && lower_case(entry.path().extension().string()) == extension)
+      files.push_back(entry.path());
   }
   if (error) refuse("list", folder, error.value());
   std::ranges::sort(files);

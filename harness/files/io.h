@@ -22,14 +22,16 @@ class MappedFile {
   std::size_t size_ = 0;
 };
 
-// Calls visit(line, comment) for each line that has more than a # comment. An InputError from it gains the line's
-// number. Takes any line ends and a byte-order mark.
-void for_each_line(std::string_view text, std::string_view name, const std::function<void(std::string_view, std::string_view)>& visit);
+// Calls visit(line, comment) for each line that has more than a # comment. An InputError from it gains the
+// line's number. Takes any line ends and a byte-order mark.
+void for_each_line(std::string_view text, std::string_view name,
+                   const std::function<void(std::string_view, std::string_view)>& visit);
 
 // The text of a file or a pipe, up to 64 MiB.
 std::string read_text(const std::filesystem::path& path);
 
-// Appears under its name, whole, only on commit(): a kill or a full disk leaves nothing behind and harms no older file.
+// Appears under its name, whole, only on commit(): a kill or a full disk leaves nothing behind and harms no
+// older file.
 class AtomicFile {
  public:
   explicit AtomicFile(std::filesystem::path path);

@@ -9,7 +9,8 @@ namespace {
 
 // The dtype that the stored bits are in.
 Dtype dtype_in(const StoredTensor& stored, std::optional<Dtype> wanted) {
-  const bool is_raw = stored.bits > 0 && (!stored.dtype || stored.dtype == Dtype::u8 || (stored.dtype == Dtype::i8 && wanted && !is_integer(*wanted)));
+  const bool is_raw = stored.bits > 0 && (!stored.dtype || stored.dtype == Dtype::u8 ||
+                                          (stored.dtype == Dtype::i8 && wanted && !is_integer(*wanted)));
   const int wanted_bits = wanted ? format_of(*wanted).storage_bits : 0;
   if (is_raw && wanted && std::max(wanted_bits, 8) == stored.bits) return *wanted;
   if (stored.dtype == Dtype::f32 && wanted == Dtype::tf32) return Dtype::tf32;
@@ -19,7 +20,9 @@ Dtype dtype_in(const StoredTensor& stored, std::optional<Dtype> wanted) {
   if (stored.bits == 16 && stored.type.ends_with("V2")) return Dtype::bf16;
   if (stored.bits == 8) return Dtype::u8;
   throw InputError(fmt::format("tensor {} has the type {}, which {}", quote(stored.name), quote(stored.type),
-                               stored.bits == 16 || stored.bits == 32 ? "could hold several dtypes: name one in the case, as in a=bf16" : "gemmcheck does not read"));
+                               stored.bits == 16 || stored.bits == 32
+                                   ? "could hold several dtypes: name one in the case, as in a=bf16"
+                                   : "gemmcheck does not read"));
 }
 
 struct BlockSize {
@@ -28,46 +31,65 @@ struct BlockSize {
 };
 
 // Zero stands for a whole axis. The common sizes come first, then whatever divides evenly.
-std::vector<BlockSize> block_sizes(const Layout& operand, const Layout& factors, std::optional<std::string_view> block) {
+std::vector<BlockSize> block_sizes(const Layout& operand, const Layout& factors,
+                                   std::optional<std::string_view> block) {
   if (block == "tensor" || block == "row") return {{block == "row" ? 1 : 0, 0}};
-  if (block) return {{parse_integer(split(*block, 'x')[0], 1, longest_axis), parse_integer(split(*block, 'x')[1], 1, longest_axis)}};
+  if (block)
+    return {{parse_integer(split(*block, 'x')[0], 1, longest_axis),
+             parse_integer(split(*block, 'x')[1], 1, longest_axis)}};
   if (factors.rows * factors.cols == 1) return {{0, 0}};
-  const auto evenly = [](Index length, Index count) { return count > 0 && length % count == 0 ? std::max<Index>(length / count, 1) : 1; };
+  const auto evenly = [](Index length, Index count) {
+    return count > 0 && length % count == 0 ? std::max<Index>(length / count, 1) : 1;
+  };
   std::vector<BlockSize> sizes;
-  for (const Index cols : {Index{128}, Index{32}, Index{16}, Index{0}, Index{64}, Index{256}, evenly(operand.cols, factors.cols)}) {
-    for (const Index rows : {Index{1}, Index{128}, Index{64}, Index{32}, Index{16}, Index{256}, evenly(operand.rows, factors.rows)}) {
+  for (const Index cols : {Index{128}, Index{32}, Index{16}, Index{0}, Index{64}, Index{256},
+                           evenly(operand.cols, factors.cols)}) {
+    for (const Index rows : {Index{1}, Index{128}, Index{64}, Index{32}, Index{16}, Index{256},
+                             evenly(operand.rows, factors.rows)}) {
       sizes.push_back({rows, cols == 0 && rows != 1 ? std::max<Index>(operand.cols, 1) : cols});
     }
   }
   return sizes;
 }
 
-Index blocks_in(Index length, Index size) { return size == 0 ? std::min<Index>(length, 1) : ceil_div(length, size); }
+Index blocks_in(Index length, Index size) {
+  return size == 0 ? std::min<Index>(length, 1) : ceil_div(length, size);
+}
 
 std::string block_text(BlockSize size) {
   if (size.cols == 0) return size.rows == 0 ? "tensor" : "row";
   return fmt::format("{}x{}", size.rows, size.cols);
 }
 
-ScaleView tiled_view(const StoredTensor& stored, Tensor factors, const Layout& operand, std::optional<std::string_view> block, Tiling tiling) {
-  if (!block) throw InputError(fmt::format("the block size of the tiled scales {} cannot be inferred: give it in the case", quote(stored.name)));
+ScaleView tiled_view(const StoredTensor& stored, Tensor factors, const Layout& operand,
+                     std::optional<std::string_view> block, Tiling tiling) {
+  if (!block)
+    throw InputError(fmt::format(
+        "the block size of the tiled scales {} cannot be inferred: give it in the case", quote(stored.name)));
   const BlockSize size = block_sizes(operand, {}, block)[0];
   const Index stored_count = factors.layout.count();
   Layout& layout = factors.layout;
-  layout = {.batch = stored_matrices(operand), .rows = blocks_in(operand.rows, size.rows), .cols = blocks_in(operand.cols, size.cols), .tiling = tiling};
+  layout = {.batch = stored_matrices(operand),
+            .rows = blocks_in(operand.rows, size.rows),
+            .cols = blocks_in(operand.cols, size.cols),
+            .tiling = tiling};
   layout.batch_stride = layout.tiled_size();
   if (stored_count != layout.batch * layout.tiled_size()) {
-    throw InputError(fmt::format("{} has {} scales, and its tiled layout takes {}", quote(stored.name), stored_count, layout.batch * layout.tiled_size()));
+    throw InputError(fmt::format("{} has {} scales, and its tiled layout takes {}", quote(stored.name),
+                                 stored_count, layout.batch * layout.tiled_size()));
   }
   return {factors, block_text(size)};
 }
 
 }  // namespace
 
-std::string shape_text(const StoredTensor& stored) { return fmt::format("{} [{}]", quote(stored.name), fmt::join(stored.shape, ", ")); }
+std::string shape_text(const StoredTensor& stored) {
+  return fmt::format("{} [{}]", quote(stored.name), fmt::join(stored.shape, ", "));
+}
 
 Tensor matrix_view(const StoredTensor& stored, std::optional<Dtype> wanted) {
-  Tensor view{dtype_in(stored, wanted), {}, reinterpret_cast<std::byte*>(const_cast<char*>(stored.bytes.data()))};
+  Tensor view{
+      dtype_in(stored, wanted), {}, reinterpret_cast<std::byte*>(const_cast<char*>(stored.bytes.data()))};
   std::vector<Index> shape = stored.shape;
   if (shape.size() < 2) shape.insert(shape.begin(), 2 - shape.size(), 1);
   if (is_nibble(view.dtype) && stored.bits == 8) shape.back() *= 2;
@@ -80,13 +102,16 @@ Tensor matrix_view(const StoredTensor& stored, std::optional<Dtype> wanted) {
   layout.batch_stride = std::max<Index>(layout.rows * layout.cols, 1);
   if (!stored.column_major) return view;
   if (is_nibble(view.dtype) || std::ranges::count_if(leading, [](Index length) { return length > 1; }) > 1) {
-    throw InputError(fmt::format("{} is in Fortran order, which is read for one batch axis and whole bytes only", shape_text(stored)));
+    throw InputError(fmt::format(
+        "{} is in Fortran order, which is read for one batch axis and whole bytes only", shape_text(stored)));
   }
   layout = {layout.batch, layout.rows, layout.cols, 1, layout.batch, layout.batch * layout.rows};
   return view;
 }
 
-std::vector<ScaleView> scale_views(const StoredTensor& stored, std::optional<Dtype> wanted, const Layout& operand, std::optional<std::string_view> block, Tiling tiling) {
+std::vector<ScaleView> scale_views(const StoredTensor& stored, std::optional<Dtype> wanted,
+                                   const Layout& operand, std::optional<std::string_view> block,
+                                   Tiling tiling) {
   // Bytes are e8m0 unless the case says otherwise, and so are the four bytes of an i32.
   StoredTensor bytes = stored;
   if (stored.dtype == Dtype::i32 && !stored.shape.empty() && !stored.column_major) {
@@ -98,21 +123,28 @@ std::vector<ScaleView> scale_views(const StoredTensor& stored, std::optional<Dty
   if (tiling != Tiling::none) return {tiled_view(stored, factors, operand, block, tiling)};
 
   // One scale for each row of a batch may come without an axis for k.
-  if (operand.batch > 1 && factors.layout.batch == 1 && factors.layout.rows == operand.batch && (factors.layout.cols == operand.rows || factors.layout.cols == 1)) {
-    factors.layout = {operand.batch, factors.layout.cols, 1, factors.layout.row_stride, factors.layout.col_stride, 1};
+  if (operand.batch > 1 && factors.layout.batch == 1 && factors.layout.rows == operand.batch &&
+      (factors.layout.cols == operand.rows || factors.layout.cols == 1)) {
+    factors.layout = {
+        operand.batch, factors.layout.cols, 1, factors.layout.row_stride, factors.layout.col_stride, 1};
   }
   std::vector<ScaleView> views;
   for (const bool padded : {false, true}) {
     for (const bool transposed : {false, true}) {
       Tensor view = transposed ? factors.transposed() : factors;
-      const auto fits = [padded](Index length, Index blocks) { return length == blocks || (padded && length > blocks && (length == round_up(blocks, 4) || length == round_up(blocks, 128))); };
+      const auto fits = [padded](Index length, Index blocks) {
+        return length == blocks || (padded && length > blocks &&
+                                    (length == round_up(blocks, 4) || length == round_up(blocks, 128)));
+      };
       for (const BlockSize size : block_sizes(operand, view.layout, block)) {
         const Index rows = blocks_in(operand.rows, size.rows);
         const Index cols = blocks_in(operand.cols, size.cols);
         if (!fits(view.layout.rows, rows) || !fits(view.layout.cols, cols)) continue;
         view.layout.rows = rows;
         view.layout.cols = cols;
-        const auto is_same = [&](const ScaleView& other) { return other.block == block_text(size) && (other.transposed == transposed || rows * cols == 1); };
+        const auto is_same = [&](const ScaleView& other) {
+          return other.block == block_text(size) && (other.transposed == transposed || rows * cols == 1);
+        };
         if (std::ranges::none_of(views, is_same)) views.push_back({view, block_text(size), transposed});
         break;
       }
@@ -121,12 +153,14 @@ std::vector<ScaleView> scale_views(const StoredTensor& stored, std::optional<Dty
 
   // An odd size that merely divides evenly is less likely than a common one that is transposed or padded.
   std::ranges::stable_partition(views, [](const ScaleView& view) {
-    constexpr std::array<std::string_view, 7> common{"tensor", "row", "1x128", "128x128", "1x32", "1x16", "1x64"};
+    constexpr std::array<std::string_view, 7> common{"tensor", "row",  "1x128", "128x128",
+                                                     "1x32",   "1x16", "1x64"};
     return std::ranges::count(common, view.block) > 0;
   });
   if (views.empty()) {
-    throw InputError(fmt::format("{} does not fit as {}scales of {} rows by {}; name the block size in the case, as in a.scale=1x128", shape_text(stored),
-                                 block ? std::string(*block) + " " : "", operand.rows, operand.cols));
+    throw InputError(fmt::format(
+        "{} does not fit as {}scales of {} rows by {}; name the block size in the case, as in a.scale=1x128",
+        shape_text(stored), block ? std::string(*block) + " " : "", operand.rows, operand.cols));
   }
   return views;
 }

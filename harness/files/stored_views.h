@@ -5,8 +5,8 @@
 
 namespace gemmcheck {
 
-// Leading axes fold into the batch, and a vector is one row. Raw bits and bytes are taken as `wanted`, if that is given
-// and has their width; numbers keep their own dtype.
+// Leading axes fold into the batch, and a vector is one row. Raw bits and bytes are taken as `wanted`, if
+// that is given and has their width; numbers keep their own dtype.
 Tensor matrix_view(const StoredTensor& stored, std::optional<Dtype> wanted);
 
 // Its name and shape, for a message.
@@ -18,9 +18,10 @@ struct ScaleView {
   bool transposed = false;
 };
 
-// Every way that `stored` can be the scales of `operand`, the likeliest first. `block` and `tiling` are what the case
-// says, if anything.
-std::vector<ScaleView> scale_views(const StoredTensor& stored, std::optional<Dtype> wanted, const Layout& operand,
-                                   std::optional<std::string_view> block, Tiling tiling);
+// Every way that `stored` can be the scales of `operand`, the likeliest first. `block` and `tiling` are what
+// the case says, if anything.
+std::vector<ScaleView> scale_views(const StoredTensor& stored, std::optional<Dtype> wanted,
+                                   const Layout& operand, std::optional<std::string_view> block,
+                                   Tiling tiling);
 
 }  // namespace gemmcheck

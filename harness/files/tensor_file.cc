@@ -14,11 +14,14 @@ void refuse_pickles(const fs::path& path, std::string_view bytes) {
   const bool is_archive = bytes.starts_with("PK\x03\x04");
   if ((bytes.size() > 8 && bytes[8] == '{') || !(is_archive || bytes.starts_with('\x80'))) return;
   if (is_archive && lower_case(path.extension().string()) == ".npz") {
-    throw InputError(fmt::format("it is a NumPy archive; unpack it and name the folder:\n  unzip {} -d dump", shell_word(path.string())));
+    throw InputError(fmt::format("it is a NumPy archive; unpack it and name the folder:\n  unzip {} -d dump",
+                                 shell_word(path.string())));
   }
   throw InputError(fmt::format(
-      "it is a PyTorch pickle, which gemmcheck never loads; convert it with:\n  python -c 'import sys, torch, safetensors.torch as s; "
-      "s.save_file({{k: v.contiguous().clone() for k, v in torch.load(sys.argv[1], \"cpu\", weights_only=True).items() if torch.is_tensor(v)}}, "
+      "it is a PyTorch pickle, which gemmcheck never loads; convert it with:\n  python -c 'import sys, "
+      "torch, safetensors.torch as s; "
+      "s.save_file({{k: v.contiguous().clone() for k, v in torch.load(sys.argv[1], \"cpu\", "
+      "weights_only=True).items() if torch.is_tensor(v)}}, "
       "sys.argv[2])' {} {}",
       shell_word(path.string()), shell_word(fs::path(path).replace_extension(".safetensors").string())));
 }
@@ -48,7 +51,9 @@ const StoredTensor* TensorFile::find(std::string_view wanted) const {
     if (tensor.name == wanted) return &tensor;
     if (lower_case(tensor.name) == lower) found.push_back(&tensor);
   }
-  if (found.size() > 1) throw InputError(fmt::format("both {} and {} could be {}", quote(found[0]->name), quote(found[1]->name), quote(wanted)));
+  if (found.size() > 1)
+    throw InputError(fmt::format("both {} and {} could be {}", quote(found[0]->name), quote(found[1]->name),
+                                 quote(wanted)));
   return found.empty() ? nullptr : found[0];
 }
 
@@ -61,7 +66,8 @@ TensorFile open_tensor_file(const fs::path& path) {
   for (const fs::path& each : files_in(path, ".npy")) add_file(each, file);
   if (file.tensors.empty()) throw InputError(fmt::format("the folder {:?} has no .npy files", path.string()));
   if (fs::exists(path / "case.txt")) {
-    for_each_line(read_text(path / "case.txt"), "case.txt", [&](std::string_view line, std::string_view /*comment*/) { file.metadata["case"] = line; });
+    for_each_line(read_text(path / "case.txt"), "case.txt",
+                  [&](std::string_view line, std::string_view /*comment*/) { file.metadata["case"] = line; });
   }
   return file;
 }
@@ -72,7 +78,9 @@ Index checked_bytes(std::span<const Index> shape, int bits) {
   Index count = 1;
   for (const Index length : shape) {
     limit *= static_cast<double>(std::max<Index>(length, 1));
-    if (length < 0 || limit > 0x1p50 || shape.size() > 32) throw InputError(fmt::format("the shape [{}] is impossible", fmt::join(shape.first(std::min<std::size_t>(shape.size(), 8)), ", ")));
+    if (length < 0 || limit > 0x1p50 || shape.size() > 32)
+      throw InputError(fmt::format("the shape [{}] is impossible",
+                                   fmt::join(shape.first(std::min<std::size_t>(shape.size(), 8)), ", ")));
     count *= length;
   }
   return ceil_div(count * bits, 8);
@@ -80,14 +88,18 @@ Index checked_bytes(std::span<const Index> shape, int bits) {
 
 StoredTensor stored_form(std::string_view name, const Tensor& packed) {
   const Layout& layout = packed.layout;
-  StoredTensor stored{.name = std::string(name), .dtype = packed.dtype, .bits = format_of(packed.dtype).storage_bits, .shape = {layout.rows, layout.cols}};
+  StoredTensor stored{.name = std::string(name),
+                      .dtype = packed.dtype,
+                      .bits = format_of(packed.dtype).storage_bits,
+                      .shape = {layout.rows, layout.cols}};
   if (stored_matrices(layout) > 1) stored.shape.insert(stored.shape.begin(), layout.batch);
   if (is_nibble(packed.dtype) && layout.cols % 2 != 0) {
     stored.dtype = Dtype::u8;
     stored.bits = 8;
     stored.shape.back() = ceil_div(layout.cols, 2);
   }
-  stored.bytes = {reinterpret_cast<const char*>(packed.data), static_cast<std::size_t>(checked_bytes(stored.shape, stored.bits))};
+  stored.bytes = {reinterpret_cast<const char*>(packed.data),
+                  static_cast<std::size_t>(checked_bytes(stored.shape, stored.bits))};
   return stored;
 }
 

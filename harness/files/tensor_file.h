@@ -32,7 +32,8 @@ struct TensorFile {
   [[nodiscard]] const StoredTensor* find(std::string_view wanted) const;
 };
 
-// A safetensors file, one .npy file, or a folder of .npy files with perhaps a case.txt. Only headers are read.
+// A safetensors file, one .npy file, or a folder of .npy files with perhaps a case.txt. Only headers are
+// read.
 TensorFile open_tensor_file(const std::filesystem::path& path);
 
 // These throw an InputError for anything that is truncated or inconsistent. The results point into `bytes`.
@@ -42,10 +43,12 @@ StoredTensor parse_npy(std::string_view bytes);
 // The bytes of `shape` elements of `bits` each. Throws an InputError if that overflows.
 Index checked_bytes(std::span<const Index> shape, int bits);
 
-// A packed tensor as it will be stored: [rows, cols], with a batch axis before them if it has several matrices.
+// A packed tensor as it will be stored: [rows, cols], with a batch axis before them if it has several
+// matrices.
 StoredTensor stored_form(std::string_view name, const Tensor& packed);
 
-void write_safetensors(const std::filesystem::path& path, std::vector<StoredTensor> tensors, const Metadata& metadata);
+void write_safetensors(const std::filesystem::path& path, std::vector<StoredTensor> tensors,
+                       const Metadata& metadata);
 
 // Dtypes that NumPy lacks are written as unsigned integers that hold their codes.
 void write_npy(const std::filesystem::path& path, const StoredTensor& tensor);
@@ -53,7 +56,8 @@ void write_npy(const std::filesystem::path& path, const StoredTensor& tensor);
 // For $readmemh: the bytes in order, `word_bits` to a line, with the first in the low bits.
 void write_hex(const std::filesystem::path& path, std::string_view bytes, int word_bits);
 
-// The bytes of a file that $writememh wrote. Elements with x or z digits, and those never addressed, are `unknown`.
+// The bytes of a file that $writememh wrote. Elements with x or z digits, and those never addressed, are
+// `unknown`.
 std::string parse_hex(std::string_view text, std::string_view name, Index bytes, std::string_view unknown);
 
 }  // namespace gemmcheck

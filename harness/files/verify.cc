@@ -19,14 +19,17 @@ fs::path golden_beside(const fs::path& hex) {
     if (hex.filename().string().starts_with(file.stem().string() + ".")) return file;
   }
   if (files.size() == 1) return files[0];
-  throw InputError(fmt::format("{} has {} golden files beside it, and is named after none; say which with --golden", hex.string(), files.size()));
+  throw InputError(
+      fmt::format("{} has {} golden files beside it, and is named after none; say which with --golden",
+                  hex.string(), files.size()));
 }
 
 // The golden file's own outputs must not stand in for any that the dump lacks.
 TensorFile inputs_of(const fs::path& golden) {
   TensorFile file = open_checked(golden);
   std::erase_if(file.tensors, [](const StoredTensor& tensor) {
-    return std::ranges::any_of(all_slots, [&](Slot slot) { return is_output(slot) && lower_case(tensor.name) == name_of(slot); });
+    return std::ranges::any_of(
+        all_slots, [&](Slot slot) { return is_output(slot) && lower_case(tensor.name) == name_of(slot); });
   });
   return file;
 }
@@ -40,21 +43,30 @@ Result verify_hex(const fs::path& path, const fs::path& golden, const VerifyOpti
   const Dtype dtype = view_of(reading.given.problem, slot).dtype;
   const auto unknown = std::bit_cast<std::array<char, sizeof(Code)>>(unwritten_code(dtype));
   StoredTensor& output = *std::ranges::find(file.tensors, name_of(slot), &StoredTensor::name);
-  const std::string bytes = parse_hex(text.text(), path.string(), std::ssize(output.bytes), {unknown.data(), static_cast<std::size_t>(bytes_for(dtype, 1))});
+  const std::string bytes = parse_hex(text.text(), path.string(), std::ssize(output.bytes),
+                                      {unknown.data(), static_cast<std::size_t>(bytes_for(dtype, 1))});
   output.bytes = bytes;
   Result result = verify_tensors(file, options);
-  if (reading.given.problem.op == GC_QUANTIZE) result.notes.emplace_back("only q was judged: a hex file holds one tensor");
+  if (reading.given.problem.op == GC_QUANTIZE)
+    result.notes.emplace_back("only q was judged: a hex file holds one tensor");
   return result;
 }
 
 Contract contract_for(const TensorFile& file, const Reading& reading, const VerifyOptions& options) {
-  const auto recorded = [&](const char* key) { return file.metadata.contains(key) ? file.metadata.at(key) : ""; };
-  const std::string text = options.arithmetic.empty() ? recorded(options.bit_accurate ? "model" : "arithmetic") : options.arithmetic;
+  const auto recorded = [&](const char* key) {
+    return file.metadata.contains(key) ? file.metadata.at(key) : "";
+  };
+  const std::string text = options.arithmetic.empty()
+                               ? recorded(options.bit_accurate ? "model" : "arithmetic")
+                               : options.arithmetic;
   const gc_problem& problem = reading.given.problem;
-  Contract contract{.declaration = {arithmetics_for(problem, text)}, .every_bit = options.bit_accurate, .c_is_initial = reading.c_is_initial};
+  Contract contract{.declaration = {arithmetics_for(problem, text)},
+                    .every_bit = options.bit_accurate,
+                    .c_is_initial = reading.c_is_initial};
   if (!options.bit_accurate || problem.op != GC_GEMM) return contract;
   Arithmetics& arithmetics = contract.declaration.arithmetics;
-  require((!text.empty() || arithmetics[0].exact_integers) && arithmetics.size() == 1, "--bit-accurate needs one arithmetic to follow, as in --arith \"hopper promote=128\"");
+  require((!text.empty() || arithmetics[0].exact_integers) && arithmetics.size() == 1,
+          "--bit-accurate needs one arithmetic to follow, as in --arith \"hopper promote=128\"");
   arithmetics[0].ordered = true;
   return contract;
 }
@@ -90,7 +102,8 @@ Result verify_tensors(const TensorFile& file, const VerifyOptions& options) {
     } catch (const InputError&) {
       continue;
     }
-    explanation = fmt::format("it would pass if {}; save it as documented, or say so in the case or with --map", other.difference);
+    explanation = fmt::format(
+        "it would pass if {}; save it as documented, or say so in the case or with --map", other.difference);
     break;
   }
   if (explanation) result.notes.push_back(*explanation);

@@ -28,18 +28,24 @@ for (const button of document.querySelectorAll('button')) button.onclick = funct
 };
 )";
 
-void add_table(pugi::xml_node parent, const std::vector<std::vector<std::string>>& rows, std::string_view alignments) {
+void add_table(pugi::xml_node parent, const std::vector<std::vector<std::string>>& rows,
+               std::string_view alignments) {
   const pugi::xml_node table = add_element(parent, "table");
   for (const auto& cells : rows) {
     const pugi::xml_node row = add_element(table, "tr");
-    for (std::size_t i = 0; i < cells.size(); ++i) add_element(row, &cells == rows.data() ? "th" : "td", {{"class", alignments[i] == '>' ? "number" : ""}}, cells[i]);
+    for (std::size_t i = 0; i < cells.size(); ++i)
+      add_element(row, &cells == rows.data() ? "th" : "td", {{"class", alignments[i] == '>' ? "number" : ""}},
+                  cells[i]);
   }
 }
 
 void add_map(pugi::xml_node parent, const Errors& errors) {
   const ErrorMap& map = errors.map;
   const pugi::xml_node figure = add_element(parent, "figure");
-  const pugi::xml_node image = add_element(figure, "svg", {{"viewBox", fmt::format("0 0 {} {}", map.cols, map.rows)}, {"preserveAspectRatio", "none"}, {"shape-rendering", "crispEdges"}});
+  const pugi::xml_node image = add_element(figure, "svg",
+                                           {{"viewBox", fmt::format("0 0 {} {}", map.cols, map.rows)},
+                                            {"preserveAspectRatio", "none"},
+                                            {"shape-rendering", "crispEdges"}});
 
   // One rectangle for each run of equal cells.
   for (Index row = 0; row < map.rows; ++row) {
@@ -47,11 +53,17 @@ void add_map(pugi::xml_node parent, const Errors& errors) {
       const int level = map.cells[row * map.cols + col];
       while (end < map.cols && map.cells[row * map.cols + end] == level) ++end;
       if (level == 0) continue;
-      add_element(image, "rect", {{"x", std::to_string(col)}, {"y", std::to_string(row)}, {"width", std::to_string(end - col)}, {"height", "1"},
-                                  {"fill", "#c62828"}, {"opacity", fmt::format("{:.2f}", 0.4 + 0.6 * level / 255)}});
+      add_element(image, "rect",
+                  {{"x", std::to_string(col)},
+                   {"y", std::to_string(row)},
+                   {"width", std::to_string(end - col)},
+                   {"height", "1"},
+                   {"fill", "#c62828"},
+                   {"opacity", fmt::format("{:.2f}", 0.4 + 0.6 * level / 255)}});
     }
   }
-  add_element(figure, "figcaption", {{"class", "quiet"}}, fmt::format("wrong elements of {}", name_of(errors.slot)));
+  add_element(figure, "figcaption", {{"class", "quiet"}},
+              fmt::format("wrong elements of {}", name_of(errors.slot)));
 }
 
 void add_finding(pugi::xml_node body, const Finding& finding) {
@@ -59,7 +71,9 @@ void add_finding(pugi::xml_node body, const Finding& finding) {
   const pugi::xml_node card = add_element(body, "section", {{"class", "finding"}});
   if (!result.verdict.errors.map.cells.empty()) add_map(card, result.verdict.errors);
   const pugi::xml_node text = add_element(card, "div");
-  add_element(text, "strong", {{"class", "bad"}}, fmt::format("{} in {}{}: ", name_of(result.verdict.status), result.algorithm, finding.count > 1 ? fmt::format(", {} cases", finding.count) : ""));
+  add_element(text, "strong", {{"class", "bad"}},
+              fmt::format("{} in {}{}: ", name_of(result.verdict.status), result.algorithm,
+                          finding.count > 1 ? fmt::format(", {} cases", finding.count) : ""));
   add_element(text, "code", {}, result.line);
   const std::string reproducer = std::exchange(result.reproducer, "");
   add_element(text, "pre", {}, describe_failure(result, ""));
@@ -75,12 +89,14 @@ void add_tolerances(pugi::xml_node body, const Summary& summary) {
   }
   if (depths.empty()) return;
   add_element(body, "h2", {}, "Tolerance used");
-  add_element(body, "p", {{"class", "quiet"}}, "The worst error among passing products, as a share of its tolerance, for k up to each value.");
+  add_element(body, "p", {{"class", "quiet"}},
+              "The worst error among passing products, as a share of its tolerance, for k up to each value.");
   std::vector<std::vector<std::string>> rows{{"dtypes"}};
   for (const Index depth : depths) rows[0].push_back(std::to_string(depth));
   for (const auto& [dtypes, shares] : summary.share_by_depth) {
     rows.push_back({dtypes});
-    for (const Index depth : depths) rows.back().push_back(shares.contains(depth) ? fmt::format("{:.0f}%", 100 * shares.at(depth)) : "");
+    for (const Index depth : depths)
+      rows.back().push_back(shares.contains(depth) ? fmt::format("{:.0f}%", 100 * shares.at(depth)) : "");
   }
   add_table(body, rows, "<" + std::string(depths.size(), '>'));
 }
@@ -107,11 +123,17 @@ class Html : public Reporter {
     add_element(head, "style", {}, style);
 
     const pugi::xml_node body = add_element(root, "body");
-    add_element(body, "h1", {{"class", summary.exit_status() == all_passed ? "good" : "bad"}}, summary.totals());
-    for (const std::string& backend : summary.backends) add_element(body, "div", {{"class", "quiet"}}, backend);
+    add_element(body, "h1", {{"class", summary.exit_status() == all_passed ? "good" : "bad"}},
+                summary.totals());
+    for (const std::string& backend : summary.backends)
+      add_element(body, "div", {{"class", "quiet"}}, backend);
     if (!summary.findings.empty()) add_element(body, "h2", {}, "Failures");
-    for (const Finding& finding : std::span(summary.findings).first(std::min(most_findings, summary.findings.size()))) add_finding(body, finding);
-    if (summary.findings.size() > most_findings) add_element(body, "p", {}, fmt::format("{} more are in the JSON results.", summary.findings.size() - most_findings));
+    for (const Finding& finding :
+         std::span(summary.findings).first(std::min(most_findings, summary.findings.size())))
+      add_finding(body, finding);
+    if (summary.findings.size() > most_findings)
+      add_element(body, "p", {},
+                  fmt::format("{} more are in the JSON results.", summary.findings.size() - most_findings));
     add_element(body, "h2", {}, "Coverage");
     add_table(body, coverage_rows(summary), "<<>>>>><");
     add_tolerances(body, summary);
@@ -119,7 +141,8 @@ class Html : public Reporter {
     add_counts(body, "Known failures", summary.known_reasons);
     add_counts(body, "Unsupported", summary.unsupported_reasons);
     add_element(body, "script", {}, script);
-    save_document(document, pugi::format_raw | pugi::format_no_declaration | pugi::format_no_empty_element_tags, file_);
+    save_document(document,
+                  pugi::format_raw | pugi::format_no_declaration | pugi::format_no_empty_element_tags, file_);
   }
 
  private:
@@ -128,6 +151,8 @@ class Html : public Reporter {
 
 }  // namespace
 
-std::unique_ptr<Reporter> html_reporter(const std::filesystem::path& path) { return std::make_unique<Html>(path); }
+std::unique_ptr<Reporter> html_reporter(const std::filesystem::path& path) {
+  return std::make_unique<Html>(path);
+}
 
 }  // namespace gemmcheck

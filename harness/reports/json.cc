@@ -25,7 +25,8 @@ class JsonLines : public Reporter {
 
  private:
   void flush() {
-    if (!(file_ << pending_)) throw MachineError(fmt::format("cannot write {:?}: {}", path_.string(), std::strerror(errno)));
+    if (!(file_ << pending_))
+      throw MachineError(fmt::format("cannot write {:?}: {}", path_.string(), std::strerror(errno)));
     pending_.clear();
   }
 
@@ -36,6 +37,8 @@ class JsonLines : public Reporter {
 
 }  // namespace
 
-std::unique_ptr<Reporter> json_reporter(const std::filesystem::path& path) { return std::make_unique<JsonLines>(path); }
+std::unique_ptr<Reporter> json_reporter(const std::filesystem::path& path) {
+  return std::make_unique<JsonLines>(path);
+}
 
 }  // namespace gemmcheck

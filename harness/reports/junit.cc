@@ -9,7 +9,9 @@ constexpr Index most_entries = 200000;
 
 class Junit : public Reporter {
  public:
-  explicit Junit(const std::filesystem::path& path) : file_(path), suite_(add_element(document_.append_child("testsuites"), "testsuite", {{"name", "gemmcheck"}})) {}
+  explicit Junit(const std::filesystem::path& path)
+      : file_(path),
+        suite_(add_element(document_.append_child("testsuites"), "testsuite", {{"name", "gemmcheck"}})) {}
 
   void add(const Result& result, const Summary& /*summary*/) override {
     const Status status = result.verdict.status;
@@ -20,25 +22,36 @@ class Junit : public Reporter {
     }
     ++tests_;
     seconds_ += result.seconds;
-    const pugi::xml_node entry = add_element(suite_, "testcase", {{"classname", result.run.backend + "." + result.algorithm}, {"name", result.line}, {"time", fmt::format("{:.6f}", result.seconds)}});
+    const pugi::xml_node entry = add_element(suite_, "testcase",
+                                             {{"classname", result.run.backend + "." + result.algorithm},
+                                              {"name", result.line},
+                                              {"time", fmt::format("{:.6f}", result.seconds)}});
     if (status == Status::pass) return;
     if (is_bad) {
       ++(status == Status::error ? errors_ : failures_);
-      add_element(entry, status == Status::error ? "error" : "failure", {{"type", std::string(name_of(status))}, {"message", result.verdict.reason}}, describe_failure(result, ""));
+      add_element(entry, status == Status::error ? "error" : "failure",
+                  {{"type", std::string(name_of(status))}, {"message", result.verdict.reason}},
+                  describe_failure(result, ""));
     } else {
       ++skipped_;
-      add_element(entry, "skipped", {{"message", fmt::format("{}: {}", name_of(status), result.verdict.reason)}});
+      add_element(entry, "skipped",
+                  {{"message", fmt::format("{}: {}", name_of(status), result.verdict.reason)}});
     }
   }
 
   void finish(const Summary& summary) override {
     if (summary.exit_status() == nothing_tested) {
-      add_element(add_element(suite_, "testcase", {{"classname", "gemmcheck"}, {"name", "something is tested"}}), "failure", {{"message", "nothing was tested"}});
+      add_element(
+          add_element(suite_, "testcase", {{"classname", "gemmcheck"}, {"name", "something is tested"}}),
+          "failure", {{"message", "nothing was tested"}});
       ++tests_;
       ++failures_;
     }
-    if (left_out_ > 0) add_element(suite_, "system-out", {}, fmt::format("{} results are not listed. In all: {}", left_out_, summary.totals()));
-    for (const auto& [name, count] : {std::pair{"tests", tests_}, {"failures", failures_}, {"errors", errors_}, {"skipped", skipped_}}) {
+    if (left_out_ > 0)
+      add_element(suite_, "system-out", {},
+                  fmt::format("{} results are not listed. In all: {}", left_out_, summary.totals()));
+    for (const auto& [name, count] :
+         {std::pair{"tests", tests_}, {"failures", failures_}, {"errors", errors_}, {"skipped", skipped_}}) {
       suite_.append_attribute(name) = std::to_string(count).c_str();
     }
     suite_.append_attribute("time") = fmt::format("{:.3f}", seconds_).c_str();
@@ -59,6 +72,8 @@ class Junit : public Reporter {
 
 }  // namespace
 
-std::unique_ptr<Reporter> junit_reporter(const std::filesystem::path& path) { return std::make_unique<Junit>(path); }
+std::unique_ptr<Reporter> junit_reporter(const std::filesystem::path& path) {
+  return std::make_unique<Junit>(path);
+}
 
 }  // namespace gemmcheck

@@ -7,7 +7,9 @@
 namespace gemmcheck {
 namespace {
 
-auto run_key(const Result& result) { return std::tie(result.run.backend, result.run.fuzz_seed, result.run.cases, result.run.shards); }
+auto run_key(const Result& result) {
+  return std::tie(result.run.backend, result.run.fuzz_seed, result.run.cases, result.run.shards);
+}
 
 void read_file(const std::string& path, std::vector<Result>& results) {
   const MappedFile file(path);
@@ -37,10 +39,15 @@ std::vector<Result> read_results(std::span<const std::string> paths) {
       for (const std::filesystem::path& inside : files_in(path, extension)) read_file(inside, results);
     }
   }
-  std::ranges::stable_sort(results, {}, [](const Result& result) { return std::tuple_cat(run_key(result), std::tie(result.number)); });
+  std::ranges::stable_sort(results, {}, [](const Result& result) {
+    return std::tuple_cat(run_key(result), std::tie(result.number));
+  });
   std::set<std::string> seen;
   std::erase_if(results, [&](const Result& result) {
-    return !seen.insert(fmt::format("{} {} {} {} {} {}", result.run.backend, result.run.device, result.algorithm, result.number, name_of(result.verdict.status), result.line)).second;
+    return !seen.insert(fmt::format("{} {} {} {} {} {}", result.run.backend, result.run.device,
+                                    result.algorithm, result.number, name_of(result.verdict.status),
+                                    result.line))
+                .second;
   });
   return results;
 }
@@ -48,7 +55,8 @@ std::vector<Result> read_results(std::span<const std::string> paths) {
 std::vector<Result> find_gaps(std::span<const Result> results) {
   std::vector<Result> gaps;
   while (!results.empty()) {
-    const auto end = std::ranges::find_if(results, [&](const Result& result) { return run_key(result) != run_key(results.front()); });
+    const auto end = std::ranges::find_if(
+        results, [&](const Result& result) { return run_key(result) != run_key(results.front()); });
     const RunInfo& run = results.front().run;
     std::map<Index, std::set<Index>> numbers;
     for (const Result& result : std::span(results.begin(), end)) {
@@ -62,7 +70,10 @@ std::vector<Result> find_gaps(std::span<const Result> results) {
       gap.run = run;
       gap.op = gap.algorithm = "report";
       gap.line = gap.dtypes = fmt::format("shard {}/{}", shard, run.shards);
-      gap.verdict = {Status::fail, fmt::format("{} {}", gap.line, found == 0 ? "is missing" : fmt::format("has only {} of its {} cases", found, expected))};
+      gap.verdict = {Status::fail,
+                     fmt::format("{} {}", gap.line,
+                                 found == 0 ? "is missing"
+                                            : fmt::format("has only {} of its {} cases", found, expected))};
     }
     results = {end, results.end()};
   }
@@ -70,7 +81,9 @@ std::vector<Result> find_gaps(std::span<const Result> results) {
 }
 
 Changes find_changes(std::span<const Result> before, std::span<const Result> now) {
-  const auto key = [](const Result& result) { return std::tie(result.run.backend, result.algorithm, result.line); };
+  const auto key = [](const Result& result) {
+    return std::tie(result.run.backend, result.algorithm, result.line);
+  };
   std::map<decltype(key(now.front())), Status> earlier;
   for (const Result& result : before) earlier[key(result)] = result.verdict.status;
   Changes changes;

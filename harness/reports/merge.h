@@ -8,7 +8,8 @@ namespace gemmcheck {
 // In the order in which one unsharded run would have given them. A result that two files hold counts once.
 std::vector<Result> read_results(std::span<const std::string> paths);
 
-// A failure for each shard that is missing or that stopped early, so that a lost shard cannot leave a report green.
+// A failure for each shard that is missing or that stopped early, so that a lost shard cannot leave a report
+// green.
 std::vector<Result> find_gaps(std::span<const Result> results);
 
 struct Changes {

@@ -33,9 +33,12 @@ void Summary::add(const Result& result) {
   }
   if (result.number < 64 || backends.empty() || result.run.shards > 1) {
     const RunInfo& run = result.run;
-    backends.insert(run.device.empty() ? run.backend : fmt::format("{} ({}) on {}", run.backend, run.backend_version, run.device));
+    backends.insert(run.device.empty()
+                        ? run.backend
+                        : fmt::format("{} ({}) on {}", run.backend, run.backend_version, run.device));
   }
-  if (status == Status::known) count(known_reasons, result.algorithm, result.notes.empty() ? "" : result.notes.front());
+  if (status == Status::known)
+    count(known_reasons, result.algorithm, result.notes.empty() ? "" : result.notes.front());
   if (result.looser_than_default) count(looser_arithmetics, result.algorithm, result.arithmetic);
   if (status == Status::pass && result.op == "gemm") {
     Index depth = 1;

@@ -8,7 +8,13 @@
 
 namespace gemmcheck {
 
-enum ExitStatus : std::uint8_t { all_passed = 0, something_failed = 1, bad_input = 2, nothing_tested = 3, machine_failed = 4 };
+enum ExitStatus : std::uint8_t {
+  all_passed = 0,
+  something_failed = 1,
+  bad_input = 2,
+  nothing_tested = 3,
+  machine_failed = 4
+};
 
 struct Tally {
   std::array<Index, status_names.size()> counts{};
@@ -36,7 +42,8 @@ struct Summary {
   Tally total;
   std::map<std::pair<std::string, std::string>, Tally> by_dtypes;  // By op, then dtypes.
   std::map<std::string, Tally> by_algorithm;
-  std::map<std::string, std::map<Index, double>> share_by_depth;  // By dtypes, then the power of 4 at or above k.
+  std::map<std::string, std::map<Index, double>>
+      share_by_depth;  // By dtypes, then the power of 4 at or above k.
 
   // How often each was given, with its algorithm.
   std::map<std::string, Index> unsupported_reasons;

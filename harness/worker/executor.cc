@@ -21,7 +21,8 @@ void Executor::place(const gc_plan& plan, const Request& request, const gc_probl
   contents_.clear();
   results_.clear();
   mappings_.start_case();
-  const auto add = [&](const Tensor& described, const GuardedBuffer::Options& options, const Tensor& contents, const Tensor& result) {
+  const auto add = [&](const Tensor& described, const GuardedBuffer::Options& options, const Tensor& contents,
+                       const Tensor& result) {
     contents_.push_back(contents);
     results_.push_back(result);
     return buffers_.emplace_back(described, options, device_, mappings_).address();
@@ -33,15 +34,18 @@ void Executor::place(const gc_plan& plan, const Request& request, const gc_probl
     if (tensor.batch == 0 || (slot == Slot::c && placement.c_is_d)) continue;
     Tensor contents = is_output(slot) ? Tensor{} : view_of(packed, slot);
     if (slot == Slot::d && placement.c_is_d) contents = view_of(packed.c);
-    const GuardedBuffer::Options options{name_of(slot), is_output(slot) ? Role::output : Role::input, static_cast<int>(slot),
-                                         static_cast<Index>(plan.alignment), placement.offsets[slot], placement.guard};
+    const GuardedBuffer::Options options{
+        name_of(slot),           is_output(slot) ? Role::output : Role::input,
+        static_cast<int>(slot),  static_cast<Index>(plan.alignment),
+        placement.offsets[slot], placement.guard};
     tensor.data = add(view_of(tensor), options, contents, view_of(packed, slot));
   }
   if (placement.c_is_d) problem_.c = problem_.d;
 
   call_ = {.size = sizeof call_, .stream = device_.stream, .workspace_bytes = plan.workspace_bytes};
   if (plan.workspace_bytes == 0) return;
-  const Tensor workspace{Dtype::u8, Layout::packed(Dtype::u8, 1, 1, static_cast<Index>(plan.workspace_bytes))};
+  const Tensor workspace{Dtype::u8,
+                         Layout::packed(Dtype::u8, 1, 1, static_cast<Index>(plan.workspace_bytes))};
   call_.workspace = add(workspace, {"the workspace", Role::workspace, -1, 256, 0, placement.guard}, {}, {});
 }
 
@@ -58,7 +62,9 @@ void Executor::reserve_staging() {
 }
 
 const char* Executor::launch(const gc_algorithm& algorithm, const gc_plan& plan, Launch how) {
-  const auto upload = [&] { for_each_image([&](std::size_t i, const std::byte* before, std::byte*) { buffers_[i].upload(before); }); };
+  const auto upload = [&] {
+    for_each_image([&](std::size_t i, const std::byte* before, std::byte*) { buffers_[i].upload(before); });
+  };
   if (how == Launch::late && device_.delay != nullptr) {
     for_each_image([&](std::size_t i, std::byte*, std::byte* poison) {
       buffers_[i].draw(poison, {});
@@ -68,7 +74,8 @@ const char* Executor::launch(const gc_algorithm& algorithm, const gc_plan& plan,
     device_.delay();
   }
   upload();
-  if (how != Launch::graph || device_.begin_capture == nullptr || (plan.promises & GC_CAPTURABLE) == 0) return algorithm.run(&problem_, &call_);
+  if (how != Launch::graph || device_.begin_capture == nullptr || (plan.promises & GC_CAPTURABLE) == 0)
+    return algorithm.run(&problem_, &call_);
 
   // Libraries set themselves up in their first call, which a recording cannot hold.
   if (const char* const error = algorithm.run(&problem_, &call_)) return error;
@@ -115,7 +122,8 @@ RunReply Executor::time_copy() {
   return {.seconds = time([&] { device_.copy(other, one, timed_copy_bytes); })};
 }
 
-RunReply Executor::run(const gc_algorithm& algorithm, const gc_plan& plan, const Request& request, const gc_problem& packed) {
+RunReply Executor::run(const gc_algorithm& algorithm, const gc_plan& plan, const Request& request,
+                       const gc_problem& packed) {
   using State = RunReply::State;
   RunReply reply;
   const auto replying = [&](State state, std::string_view message) {
@@ -126,21 +134,26 @@ RunReply Executor::run(const gc_algorithm& algorithm, const gc_plan& plan, const
   place(plan, request, packed);
   call_.context = algorithm.context;
   reserve_staging();
-  for_each_image([&](std::size_t i, std::byte* before, std::byte*) { buffers_[i].draw(before, contents_[i]); });
+  for_each_image(
+      [&](std::size_t i, std::byte* before, std::byte*) { buffers_[i].draw(before, contents_[i]); });
 
   const char* const returned = launch(algorithm, plan, request.placement.launch);
   const std::string error = returned != nullptr ? returned : "";
   for_each_image([&](std::size_t i, std::byte*, std::byte* after) { buffers_[i].download(after); });
   const char* const fault = device_.synchronize();
-  if (error.starts_with(GC_UNSUPPORTED) && fault == nullptr) return replying(State::unsupported, error.substr(std::string_view(GC_UNSUPPORTED).size()));
-  if (fault != nullptr) return replying(State::crash, std::string("the device reported: ") + fault + (error.empty() ? "" : "; the backend reported: ") + error);
+  if (error.starts_with(GC_UNSUPPORTED) && fault == nullptr)
+    return replying(State::unsupported, error.substr(std::string_view(GC_UNSUPPORTED).size()));
+  if (fault != nullptr)
+    return replying(State::crash, std::string("the device reported: ") + fault +
+                                      (error.empty() ? "" : "; the backend reported: ") + error);
   if (returned != nullptr) return replying(State::error, error);
 
   for_each_image([&](std::size_t i, const std::byte* before, std::byte* after) {
     const std::string stray = buffers_[i].inspect(before, after, results_[i]);
     if (!stray.empty() && reply.state == State::done) replying(State::stray_write, stray);
   });
-  if (request.kind == Request::Kind::time && device_.start_timer != nullptr) reply.seconds = time([&] { algorithm.run(&problem_, &call_); });
+  if (request.kind == Request::Kind::time && device_.start_timer != nullptr)
+    reply.seconds = time([&] { algorithm.run(&problem_, &call_); });
   return reply;
 }
 

@@ -13,7 +13,8 @@ class Executor {
   explicit Executor(const gc_device& device) : device_(device), mappings_(device_) {}
 
   // Takes the inputs from `packed`, and leaves the outputs there.
-  RunReply run(const gc_algorithm& algorithm, const gc_plan& plan, const Request& request, const gc_problem& packed);
+  RunReply run(const gc_algorithm& algorithm, const gc_plan& plan, const Request& request,
+               const gc_problem& packed);
 
   RunReply time_copy();
 

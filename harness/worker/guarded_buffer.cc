@@ -20,7 +20,9 @@ Tensor watched_part(const Tensor& described, GuardedBuffer::Role role) {
 }
 
 // Padding that leaks into a sum spoils it, and is told apart from an output that was never written.
-Code padding_code(Dtype dtype) { return encode(dtype, is_integer(dtype) ? largest(dtype) - 6 : not_a_number); }
+Code padding_code(Dtype dtype) {
+  return encode(dtype, is_integer(dtype) ? largest(dtype) - 6 : not_a_number);
+}
 
 void fill_bytes(std::byte* start, Index bytes, Dtype dtype, Code code) {
   if (is_nibble(dtype)) {
@@ -32,7 +34,8 @@ void fill_bytes(std::byte* start, Index bytes, Dtype dtype, Code code) {
 
 }  // namespace
 
-GuardedBuffer::GuardedBuffer(const Tensor& described, const Options& options, const gc_device& device, Mappings& mappings)
+GuardedBuffer::GuardedBuffer(const Tensor& described, const Options& options, const gc_device& device,
+                             Mappings& mappings)
     : described_(watched_part(described, options.role)),
       options_(options),
       device_(&device),
@@ -40,7 +43,8 @@ GuardedBuffer::GuardedBuffer(const Tensor& described, const Options& options, co
       pitch_(round_up(footprint_.run_bytes, 64) + 2 * slack) {
   // Element [0, 0, 0] lies `phase` bytes past a multiple of `alignment`.
   const Index phase = bytes_for(described.dtype, options.offset);
-  const Index alignment = std::max({options.alignment, bytes_for(described.dtype, 1), phase > 0 ? Index{256} : Index{1}});
+  const Index alignment =
+      std::max({options.alignment, bytes_for(described.dtype, 1), phase > 0 ? Index{256} : Index{1}});
   const Index size = round_up(footprint_.span + alignment + slack, static_cast<Index>(device.granularity));
   const auto modulo = [alignment](Index value) { return (value % alignment + alignment) % alignment; };
   const Index wanted = phase + footprint_.lowest;
@@ -54,12 +58,14 @@ GuardedBuffer::GuardedBuffer(const Tensor& described, const Options& options, co
   }
   std::vector<ByteRange> ranges;
   ranges.reserve(footprint_.run_starts.size());
-  for (const Index run_start : footprint_.run_starts) ranges.push_back({start + reach_of(run_start).begin, start + reach_of(run_start).end});
+  for (const Index run_start : footprint_.run_starts)
+    ranges.push_back({start + reach_of(run_start).begin, start + reach_of(run_start).end});
   lowest_ = mappings.sparse(size, ranges) + start;
 }
 
 ByteRange GuardedBuffer::reach_of(Index run_start) const {
-  return {std::max(run_start - slack, mapped_.begin), std::min(run_start + footprint_.run_bytes + slack, mapped_.end)};
+  return {std::max(run_start - slack, mapped_.begin),
+          std::min(run_start + footprint_.run_bytes + slack, mapped_.end)};
 }
 
 Tensor GuardedBuffer::in_image(std::byte* image) const { return footprint_.compacted(image + slack, pitch_); }
@@ -67,13 +73,15 @@ Tensor GuardedBuffer::in_image(std::byte* image) const { return footprint_.compa
 void GuardedBuffer::draw(std::byte* image, const Tensor& contents) const {
   const Dtype dtype = described_.dtype;
   const Layout& layout = described_.layout;
-  const bool has_gaps = footprint_.run_starts.size() > 1 || is_nibble(dtype) ||
-                        footprint_.run_bytes != bytes_for(dtype, stored_matrices(layout) * layout.rows * layout.cols);
+  const bool has_gaps =
+      footprint_.run_starts.size() > 1 || is_nibble(dtype) ||
+      footprint_.run_bytes != bytes_for(dtype, stored_matrices(layout) * layout.rows * layout.cols);
   if (has_gaps) {
     fill_bytes(image, image_bytes(), dtype, padding_code(dtype));
   } else {
     fill_bytes(image, slack, dtype, padding_code(dtype));
-    fill_bytes(image + slack + footprint_.run_bytes, pitch_ - slack - footprint_.run_bytes, dtype, padding_code(dtype));
+    fill_bytes(image + slack + footprint_.run_bytes, pitch_ - slack - footprint_.run_bytes, dtype,
+               padding_code(dtype));
   }
 
   // Hardware reads the padding of tiled scales, and wants zeros there.
@@ -111,11 +119,17 @@ std::string GuardedBuffer::inspect(const std::byte* before, std::byte* after, co
     }
     const Index in_image = slack + begin - run_start;
     if (std::memcmp(before + in_image, after + in_image, end - begin) != 0) {
-      const Index at = begin + (std::mismatch(before + in_image, before + in_image + (end - begin), after + in_image).first - (before + in_image));
+      const Index at =
+          begin +
+          (std::mismatch(before + in_image, before + in_image + (end - begin), after + in_image).first -
+           (before + in_image));
       if (at < 0) return fmt::format("wrote {} bytes before the start of {}", -at, name());
-      if (at >= footprint_.span) return fmt::format("wrote past the end of {}, from {} bytes past it", name(), at - footprint_.span);
+      if (at >= footprint_.span)
+        return fmt::format("wrote past the end of {}, from {} bytes past it", name(), at - footprint_.span);
       const Index element = (at + footprint_.lowest) * 8 / format_of(described_.dtype).storage_bits;
-      return fmt::format("{} {}, at offset {}", options_.role == Role::input ? "changed its input" : "wrote to the padding of", name(), element);
+      return fmt::format("{} {}, at offset {}",
+                         options_.role == Role::input ? "changed its input" : "wrote to the padding of",
+                         name(), element);
     }
     before += pitch_;
     after += pitch_;
@@ -124,7 +138,8 @@ std::string GuardedBuffer::inspect(const std::byte* before, std::byte* after, co
 }
 
 Index GuardedBuffer::distance_to(const void* address) const {
-  const auto at = static_cast<Index>(reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(lowest_));
+  const auto at = static_cast<Index>(reinterpret_cast<std::uintptr_t>(address) -
+                                     reinterpret_cast<std::uintptr_t>(lowest_));
   return at < 0 ? at : std::max<Index>(0, at - footprint_.span + 1);
 }
 

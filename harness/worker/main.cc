@@ -1,4 +1,5 @@
-// The worker for backends that are shared libraries. The harness starts it as: worker MODULES DEVICE LIBRARY ARGUMENT
+// The worker for backends that are shared libraries. The harness starts it as: worker MODULES DEVICE LIBRARY
+// ARGUMENT
 #include <unistd.h>
 
 #include <cstdio>
@@ -9,10 +10,12 @@
 int main(int argc, char** argv) try {
   using namespace gemmcheck;
   if (argc != 5) throw InputError("this program is started by gemmcheck");
-  WorkerSetup setup{.modules = argv[1], .device_index = static_cast<int>(parse_integer(argv[2], 0, INT32_MAX))};
+  WorkerSetup setup{.modules = argv[1],
+                    .device_index = static_cast<int>(parse_integer(argv[2], 0, INT32_MAX))};
   serve(setup, [&] {
     gc_backend backend{.size = sizeof backend};
-    auto* const entry = reinterpret_cast<decltype(gemmcheck_backend)*>(load_symbol(argv[3], "gemmcheck_backend"));
+    auto* const entry =
+        reinterpret_cast<decltype(gemmcheck_backend)*>(load_symbol(argv[3], "gemmcheck_backend"));
     if (const char* const error = entry(argv[4], &backend)) throw InputError(error);
     return backend;
   });

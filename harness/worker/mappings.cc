@@ -19,7 +19,9 @@ void Mappings::map(std::byte* address, Index bytes) const {
   if (device_->map(address, bytes) != 0) throw std::bad_alloc();
 }
 
-void Mappings::release(const Reservation& reservation) const { device_->release(reservation.base, reservation.bytes + 2 * reservation.guard); }
+void Mappings::release(const Reservation& reservation) const {
+  device_->release(reservation.base, reservation.bytes + 2 * reservation.guard);
+}
 
 void Mappings::start_case() {
   constexpr Index most_spare_bytes = Index{256} << 20;

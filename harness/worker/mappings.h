@@ -16,7 +16,8 @@ struct ByteRange {
   Index end = 0;
 };
 
-// Mappings are kept for later cases: they are slow to make, and the same addresses with new data expose caches.
+// Mappings are kept for later cases: they are slow to make, and the same addresses with new data expose
+// caches.
 class Mappings {
  public:
   explicit Mappings(const gc_device& device) : device_(&device) {}

@@ -14,9 +14,22 @@
 namespace gemmcheck {
 namespace {
 
-constexpr std::array<std::string_view, 16> feature_names{
-    "other layouts than packed rows", "batches", "empty sizes", "alpha", "beta", "a separate c", "scales", "global scales", "zero points", "a bias",
-    "an activation", "d_scale", "other roundings", "groups", "a transposed copy", "power-of-two scales"};
+constexpr std::array<std::string_view, 16> feature_names{"other layouts than packed rows",
+                                                         "batches",
+                                                         "empty sizes",
+                                                         "alpha",
+                                                         "beta",
+                                                         "a separate c",
+                                                         "scales",
+                                                         "global scales",
+                                                         "zero points",
+                                                         "a bias",
+                                                         "an activation",
+                                                         "d_scale",
+                                                         "other roundings",
+                                                         "groups",
+                                                         "a transposed copy",
+                                                         "power-of-two scales"};
 static_assert((1U << feature_names.size()) - 1 == GC_ALL_FEATURES);
 
 const Executor*& running_executor() {
@@ -41,11 +54,13 @@ void report_fault(int signal, siginfo_t* info, void* /*context*/) {
   fmt::memory_buffer text;
   const auto out = std::back_inserter(text);
   if (nearest == nullptr) {
-    fmt::format_to(out, "{} at address {}", signal == SIGBUS ? "bus error" : "segmentation fault", info->si_addr);
+    fmt::format_to(out, "{} at address {}", signal == SIGBUS ? "bus error" : "segmentation fault",
+                   info->si_addr);
   } else if (distance == 0) {
     fmt::format_to(out, "touched unmapped memory between the elements of {}", nearest->name());
   } else {
-    fmt::format_to(out, "touched unmapped memory {} bytes {} of {}", distance < 0 ? -distance : distance - 1, distance < 0 ? "before the start" : "past the end", nearest->name());
+    fmt::format_to(out, "touched unmapped memory {} bytes {} of {}", distance < 0 ? -distance : distance - 1,
+                   distance < 0 ? "before the start" : "past the end", nearest->name());
   }
   RunReply reply{.state = RunReply::State::crash};
   reply.message = {text.data(), text.size()};
@@ -54,7 +69,7 @@ void report_fault(int signal, siginfo_t* info, void* /*context*/) {
 }
 
 void catch_faults() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_sigaction = report_fault;
   action.sa_flags = SA_SIGINFO;
   for (const int signal : {SIGSEGV, SIGBUS}) sigaction(signal, &action, nullptr);
@@ -62,7 +77,8 @@ void catch_faults() {
 
 class Server {
  public:
-  Server(std::span<const gc_algorithm> algorithms, const gc_device& device) : algorithms_(algorithms), executor_(device) {}
+  Server(std::span<const gc_algorithm> algorithms, const gc_device& device)
+      : algorithms_(algorithms), executor_(device) {}
 
   void answer_requests() {
     Request request;
@@ -88,12 +104,14 @@ class Server {
     if (const std::uint32_t missing = problem.features & ~algorithm.features; missing != 0) {
       return fmt::format("does not take {}", feature_names[std::countr_zero(missing)]);
     }
-    if (const char* const refusal = algorithm.plan != nullptr ? algorithm.plan(&problem, &plan, algorithm.context) : nullptr) {
+    if (const char* const refusal =
+            algorithm.plan != nullptr ? algorithm.plan(&problem, &plan, algorithm.context) : nullptr) {
       return *refusal != '\0' ? refusal : "gives no reason";
     }
     for (const Slot slot : all_slots) {
       const Index offset = bytes_for(view_of(problem, slot).dtype, request.placement.offsets[slot]);
-      if (plan.alignment > 0 && offset % static_cast<Index>(plan.alignment) != 0) return fmt::format("needs pointers aligned to {} bytes", plan.alignment);
+      if (plan.alignment > 0 && offset % static_cast<Index>(plan.alignment) != 0)
+        return fmt::format("needs pointers aligned to {} bytes", plan.alignment);
     }
     return "";
   }
@@ -115,7 +133,8 @@ class Server {
       if (request.kind == Request::Kind::time_copy) return executor_.time_copy();
       inputs_.map(request.input_capacity);
       outputs_.map(request.output_capacity);
-      const gc_problem packed = pack(request.problem, request.placement.c_is_d, inputs_.data(), outputs_.data()).problem;
+      const gc_problem packed =
+          pack(request.problem, request.placement.c_is_d, inputs_.data(), outputs_.data()).problem;
       return executor_.run(algorithms_[request.algorithm], plans_[request.algorithm], request, packed);
     } catch (const std::bad_alloc&) {
       return {.state = RunReply::State::out_of_memory};
@@ -132,19 +151,25 @@ class Server {
 
 // Returns why there is no device, or null.
 const char* open_device(const WorkerSetup& setup, std::string_view name, gc_device& device) {
-  const std::filesystem::path path = name.find('/') != std::string_view::npos ? std::filesystem::path(name) : setup.modules / "devices" / fmt::format("{}.so", name);
-  if (name == "cuda" && !std::filesystem::exists(path)) return "no usable NVIDIA GPU: gemmcheck was built without the CUDA Toolkit";
+  const std::filesystem::path path = name.find('/') != std::string_view::npos
+                                         ? std::filesystem::path(name)
+                                         : setup.modules / "devices" / fmt::format("{}.so", name);
+  if (name == "cuda" && !std::filesystem::exists(path))
+    return "no usable NVIDIA GPU: gemmcheck was built without the CUDA Toolkit";
   device = {.size = sizeof device};
-  return reinterpret_cast<decltype(gemmcheck_device)*>(load_symbol(path, "gemmcheck_device"))(setup.device_index, &device);
+  return reinterpret_cast<decltype(gemmcheck_device)*>(load_symbol(path, "gemmcheck_device"))(
+      setup.device_index, &device);
 }
 
 void describe(const gc_backend& backend, Greeting& greeting) {
   if (backend.algorithm_count == 0 || backend.algorithm_count > most_algorithms) {
-    throw InputError(fmt::format("a backend has 1 to {} algorithms, and this one has {}", most_algorithms, backend.algorithm_count));
+    throw InputError(fmt::format("a backend has 1 to {} algorithms, and this one has {}", most_algorithms,
+                                 backend.algorithm_count));
   }
   greeting.version = backend.version != nullptr ? backend.version : "";
   for (const gc_algorithm& algorithm : std::span(backend.algorithms, backend.algorithm_count)) {
-    if (algorithm.name == nullptr || algorithm.run == nullptr) throw InputError("each algorithm of a backend needs a name and a run function");
+    if (algorithm.name == nullptr || algorithm.run == nullptr)
+      throw InputError("each algorithm of a backend needs a name and a run function");
     greeting.ops[greeting.algorithm_count] = algorithm.op;
     greeting.algorithms[greeting.algorithm_count++] = algorithm.name;
   }
@@ -157,8 +182,10 @@ void* load_symbol(const std::filesystem::path& library, const char* symbol) {
   if (handle == nullptr) throw InputError(fmt::format("cannot load {}", dlerror()));
   void* const address = dlsym(handle, symbol);
   if (address == nullptr) {
-    const char* const hint = dlsym(handle, "cblas_sgemm") != nullptr ? "; for a BLAS library, put cblas: before its name" : "";
-    throw InputError(fmt::format("{} is not a gemmcheck module: it does not export {}{}", quote(library.string()), symbol, hint));
+    const char* const hint =
+        dlsym(handle, "cblas_sgemm") != nullptr ? "; for a BLAS library, put cblas: before its name" : "";
+    throw InputError(fmt::format("{} is not a gemmcheck module: it does not export {}{}",
+                                 quote(library.string()), symbol, hint));
   }
   return address;
 }
@@ -177,7 +204,8 @@ void serve(WorkerSetup& setup, const std::function<gc_backend()>& load) {
   try {
     backend = load();
     describe(backend, greeting);
-    if (const char* const error = open_device(setup, backend.device != nullptr ? backend.device : "host", device)) {
+    if (const char* const error =
+            open_device(setup, backend.device != nullptr ? backend.device : "host", device)) {
       greeting.state = Greeting::State::no_device;
       greeting.message = error;
     } else {

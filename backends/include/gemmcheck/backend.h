@@ -1,7 +1,7 @@
 /* The interface between gemmcheck and a kernel under test.
  *
- * A backend is a shared library that exports gemmcheck_backend(). A struct that starts with its size may grow at
- * the end, and the others never change, so a backend keeps working with later versions of gemmcheck. */
+ * A backend is a shared library that exports gemmcheck_backend(). A struct that starts with its size may grow
+ * at the end, and the others never change, so a backend keeps working with later versions of gemmcheck. */
 #ifndef GEMMCHECK_BACKEND_H
 #define GEMMCHECK_BACKEND_H
 
@@ -14,7 +14,22 @@ extern "C" {
 #endif
 
 typedef enum gc_dtype {
-  GC_F64, GC_F32, GC_TF32, GC_F16, GC_BF16, GC_E4M3, GC_E5M2, GC_E4M3FNUZ, GC_E5M2FNUZ, GC_E2M3, GC_E3M2, GC_E2M1, GC_E8M0, GC_I8, GC_U8, GC_I32
+  GC_F64,
+  GC_F32,
+  GC_TF32,
+  GC_F16,
+  GC_BF16,
+  GC_E4M3,
+  GC_E5M2,
+  GC_E4M3FNUZ,
+  GC_E5M2FNUZ,
+  GC_E2M3,
+  GC_E3M2,
+  GC_E2M1,
+  GC_E8M0,
+  GC_I8,
+  GC_U8,
+  GC_I32
 } gc_dtype;
 
 typedef enum gc_op { GC_GEMM, GC_QUANTIZE, GC_CONVERT, GC_FILL } gc_op;
@@ -22,7 +37,15 @@ typedef enum gc_tiling { GC_STRIDED, GC_SWIZZLED_128X4, GC_PACKED_4 } gc_tiling;
 typedef enum gc_activation { GC_NO_ACTIVATION, GC_RELU } gc_activation;
 typedef enum gc_rounding { GC_NEAREST_EVEN, GC_TOWARD_ZERO } gc_rounding;
 typedef enum gc_overflow { GC_NONFINITE, GC_SATURATE } gc_overflow;
-typedef enum gc_recipe { GC_PADDLE, GC_DEEPGEMM, GC_VLLM, GC_SGLANG, GC_MX_FLOOR, GC_MX_CEIL, GC_NVFP4 } gc_recipe;
+typedef enum gc_recipe {
+  GC_PADDLE,
+  GC_DEEPGEMM,
+  GC_VLLM,
+  GC_SGLANG,
+  GC_MX_FLOOR,
+  GC_MX_CEIL,
+  GC_NVFP4
+} gc_recipe;
 
 /* What the i32 table `groups` holds. */
 typedef enum gc_grouping {
@@ -43,15 +66,16 @@ typedef struct gc_tensor {
   int64_t batch_stride, row_stride, col_stride;
 } gc_tensor;
 
-/* One factor for each block of block_rows by block_cols. A block that spans an axis has the size GC_WHOLE_AXIS. */
+/* One factor for each block of block_rows by block_cols. A block that spans an axis has the size
+ * GC_WHOLE_AXIS. */
 typedef struct gc_scale {
   gc_tensor factors;
   int64_t block_rows, block_cols;
 } gc_scale;
 #define GC_WHOLE_AXIS (INT64_C(1) << 60)
 
-/* What a problem may use beyond d = a * b on packed row-major matrices. An algorithm is offered only the problems
- * whose features it lists. */
+/* What a problem may use beyond d = a * b on packed row-major matrices. An algorithm is offered only the
+ * problems whose features it lists. */
 typedef enum gc_feature {
   GC_STRIDES = 1 << 0, /* Any other layout of a, b, c, d, x or q. */
   GC_BATCH = 1 << 1,
@@ -77,8 +101,9 @@ typedef struct gc_problem {
   gc_op op;
   uint32_t features;
 
-  /* gemm: d[i,j] = round(d_scale * act(alpha * sum_k (a_scale*a)[i,k] * (b_scale*b)[j,k] + beta * c[i,j] + bias[j])).
-   * a is [m, k], b is [n, k], c and d are [m, n]. c is always present, but beta = 0 must not read it. */
+  /* gemm: d[i,j] = round(d_scale * act(alpha * sum_k (a_scale*a)[i,k] * (b_scale*b)[j,k] + beta * c[i,j] +
+   * bias[j])). a is [m, k], b is [n, k], c and d are [m, n]. c is always present, but beta = 0 must not read
+   * it. */
   int64_t batch, m, n, k;
   gc_tensor a, b, c, d, bias, groups;
   gc_scale a_scale, b_scale;
@@ -94,7 +119,8 @@ typedef struct gc_problem {
   gc_rounding rounding;
   gc_overflow overflow;
 
-  /* convert: x to q. quantize: x to q and scale, and the transpose of x to the transposed pair if they are present. */
+  /* convert: x to q. quantize: x to q and scale, and the transpose of x to the transposed pair if they are
+   * present. */
   gc_tensor x, q, q_transposed;
   gc_scale scale, scale_transposed;
   gc_recipe recipe;
@@ -108,8 +134,8 @@ typedef struct gc_problem {
 typedef enum gc_promise {
   GC_ZERO_ALPHA_SKIPS_INPUTS = 1 << 0, /* As in Netlib's BLAS: NaN in a or b does not show. */
   GC_DETERMINISTIC = 1 << 1,           /* The same call gives the same bits. */
-  GC_BATCH_INVARIANT = 1 << 2,         /* A row's bits do not depend on which other rows or matrices there are. */
-  GC_CAPTURABLE = 1 << 3               /* The call can be recorded in a graph. */
+  GC_BATCH_INVARIANT = 1 << 2, /* A row's bits do not depend on which other rows or matrices there are. */
+  GC_CAPTURABLE = 1 << 3       /* The call can be recorded in a graph. */
 } gc_promise;
 
 /* What happens to rows of d that are in no group. */
@@ -142,7 +168,8 @@ typedef struct gc_algorithm {
   /* Returns null to take the problem, or the reason not to. */
   const char* (*plan)(const gc_problem* problem, gc_plan* plan, const void* context);
 
-  /* Returns null, or an error, which fails the case unless it starts with GC_UNSUPPORTED. It need not wait. */
+  /* Returns null, or an error, which fails the case unless it starts with GC_UNSUPPORTED. It need not wait.
+   */
   const char* (*run)(const gc_problem* problem, const gc_call* call);
 
   const void* context;
@@ -159,7 +186,8 @@ typedef struct gc_backend {
 
 /* `argument` is what follows the colon in the backend's name. `backend` arrives zeroed, apart from its size.
  * Returns null, or what is wrong with the argument. The device is opened only afterwards. */
-__attribute__((visibility("default"))) const char* gemmcheck_backend(const char* argument, gc_backend* backend);
+__attribute__((visibility("default"))) const char* gemmcheck_backend(const char* argument,
+                                                                     gc_backend* backend);
 
 #ifdef __cplusplus
 }

@@ -32,7 +32,8 @@ typedef struct gc_device {
   /* In stream order, in any direction. */
   void (*copy)(void* to, const void* from, size_t bytes);
 
-  /* Waits for the stream, and then for all else. Returns null, or the fault, after which the worker restarts. */
+  /* Waits for the stream, and then for all else. Returns null, or the fault, after which the worker restarts.
+   */
   const char* (*synchronize)(void);
 
   /* The rest may be null. */
