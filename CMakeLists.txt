@@ -16,3 +16,8 @@ add_subdirectory(backends)
 add_subdirectory(harness)
 add_subdirectory(properties)
 add_subdirectory(cli)
+if(GEMMCHECK_PYTHON)
+  add_subdirectory(python)
+endif()
+
+include(cmake/install.cmake)

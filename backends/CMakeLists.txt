@@ -1,5 +1,6 @@
 add_library(gemmcheck_interface INTERFACE)
-target_include_directories(gemmcheck_interface INTERFACE include)
+target_include_directories(gemmcheck_interface INTERFACE
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 
 add_library(gemmcheck_cpu_kernels STATIC cpu/elementwise.cc cpu/gemm.cc)
 target_link_libraries(gemmcheck_cpu_kernels PUBLIC gemmcheck_formats gemmcheck_interface
@@ -12,9 +13,26 @@ gemmcheck_add_module(host DIRECTORY devices SOURCES devices/host.cc)
 gemmcheck_add_module(cpu DIRECTORY backends SOURCES cpu/backend.cc LIBRARIES gemmcheck_cpu_kernels)
 gemmcheck_add_module(cblas DIRECTORY backends SOURCES cblas/cblas.cc LIBRARIES ${CMAKE_DL_LIBS})
 
+# Objects, since nothing refers to a file of faults but its own registration.
+add_library(gemmcheck_faults OBJECT faulty/addressing.cc faulty/fault.cc faulty/numerics.cc faulty/state.cc faulty/tiling.cc)
+target_link_libraries(gemmcheck_faults PUBLIC gemmcheck_cpu_kernels)
+gemmcheck_add_module(faulty DIRECTORY backends SOURCES faulty/backend.cc LIBRARIES gemmcheck_faults)
+
+if(GEMMCHECK_TESTS)
+  gemmcheck_add_module(misbehaving DIRECTORY tests SOURCES tests/misbehaving.cc)
+  gemmcheck_add_module(model DIRECTORY tests SOURCES tests/model.cc LIBRARIES gemmcheck_harness)
+  gemmcheck_add_module(orders DIRECTORY tests SOURCES tests/orders.cc)
+endif()
+
 if(CUDAToolkit_FOUND)
+  target_sources(gemmcheck_faults PRIVATE faulty/gpu.cu)
   gemmcheck_add_module(cuda DIRECTORY devices SOURCES devices/cuda.cu)
+  gemmcheck_add_module(cuda DIRECTORY backends SOURCES cuda/backend.cu cuda/elementwise.cu cuda/gemv.cu cuda/mma.cu
+    cuda/quantize.cu cuda/simt.cu cuda/wgmma.cu)
   gemmcheck_add_module(cublas DIRECTORY backends
     SOURCES cublas/backend.cc cublas/classic.cc cublas/lt.cc cublas/lt_scales.cc
     LIBRARIES CUDA::cublas CUDA::cublasLt CUDA::cudart_static)
+  if(GEMMCHECK_TESTS)
+    add_subdirectory(examples)
+  endif()
 endif()

@@ -13,17 +13,19 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(GEMMCHECK_MODULE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/gemmcheck)
 
 add_library(gemmcheck_options INTERFACE)
-target_include_directories(gemmcheck_options INTERFACE ${PROJECT_SOURCE_DIR})
+target_include_directories(gemmcheck_options INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}> $<INSTALL_INTERFACE:include/gemmcheck>)
+target_compile_features(gemmcheck_options INTERFACE $<INSTALL_INTERFACE:cxx_std_20>)
 target_compile_definitions(gemmcheck_options INTERFACE GEMMCHECK_VERSION="${PROJECT_VERSION}")
 
 # Fusing a multiply with an add would change bits from one machine to the next. The other two flags change no
 # result, and let loops with selects and square roots vectorise.
-target_compile_options(gemmcheck_options INTERFACE
-  $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-trapping-math -fno-math-errno>
-  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers -Wno-psabi>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-trapping-math;-fno-math-errno>")
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers;-Wno-psabi>")
 
-# g++ 12 sees overlapping copies in correct uses of std::string.
-target_compile_options(gemmcheck_options INTERFACE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
+# g++ 12 sees overlapping copies in correct uses of std::string, and clang objects to its library's own internals.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>)
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-deprecated-declarations;-Wno-pass-failed>")
 
 if(GEMMCHECK_LIBFUZZER)
   add_compile_options(-fsanitize=fuzzer-no-link)

@@ -7,6 +7,7 @@ function(gemmcheck_add_module name)
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
     LIBRARY_OUTPUT_DIRECTORY ${GEMMCHECK_MODULE_DIRECTORY}/${module_DIRECTORY})
   add_dependencies(modules ${target})
+  set_property(GLOBAL APPEND PROPERTY GEMMCHECK_MODULE_TARGETS ${target})
 endfunction()
 add_custom_target(modules)
 
@@ -22,6 +23,7 @@ function(gemmcheck_add_tests name)
 
   # Full optimisation of test code costs more to compile than it saves.
   target_compile_options(${name}_test PRIVATE -O1)
+  add_dependencies(${name}_test modules)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST
-    PROPERTIES TIMEOUT 900 ENVIRONMENT "RC_PARAMS=seed=1")
+    PROPERTIES TIMEOUT 900 ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()

@@ -92,7 +92,12 @@ BackendProcess::BackendProcess(const std::string& name, int device_index)
     info_.missing_device = "no usable NVIDIA GPU: gemmcheck was built without the CUDA Toolkit";
     return;
   }
-  start();
+  try {
+    start();
+  } catch (const InputError&) {
+    stop();
+    throw;
+  }
 }
 
 void BackendProcess::start() {
@@ -139,8 +144,13 @@ void BackendProcess::start() {
   info_.has_streams = greeting.has_streams;
   const std::string recompiles = greeting.recompiles.str();
   for (const std::string_view key : split_words(recompiles)) info_.recompiles.emplace_back(key);
-  for (std::size_t i = 0; i < greeting.algorithm_count; ++i)
-    info_.algorithms.push_back({greeting.algorithms.at(i).str(), greeting.ops.at(i)});
+  const std::string all_takes = greeting.takes.str();
+  const std::vector<std::string_view> texts = split(all_takes, ';');
+  for (std::size_t i = 0; i < greeting.algorithm_count; ++i) {
+    Takes takes(texts.at(i), fmt::format("what {} takes", quote(greeting.algorithms.at(i).str())));
+    const gc_op op = takes.patterns().empty() ? greeting.ops.at(i) : takes.patterns()[0].op();
+    info_.algorithms.push_back({greeting.algorithms.at(i).str(), op, std::move(takes)});
+  }
 }
 
 void BackendProcess::stop() {
@@ -183,22 +193,34 @@ std::optional<Outcome> BackendProcess::exchange(const Request& request, void* re
 
 std::optional<Outcome> BackendProcess::request_plans(const Case& given, double seconds) {
   if (planned_ == given.line) return std::nullopt;
-  auto failure = exchange({.problem = given.problem, .placement = given.placement}, plans_.data(),
-                          sizeof plans_, seconds);
-  if (failure) failure->reason += " while it was planning";
-  if (!failure) planned_ = given.line;
+  Request request{.problem = given.problem, .placement = given.placement};
+  std::vector<std::string> refusals(info_.algorithms.size());
+  for (std::size_t i = 0; i < refusals.size(); ++i) {
+    if (info_.algorithms[i].op != given.problem.op) continue;
+    refusals[i] = info_.algorithms[i].takes.refusal_of(given.line);
+    request.to_plan[i] = refusals[i].empty();
+  }
+  std::optional<Outcome> failure;
+  if (request.to_plan.any()) failure = exchange(request, plans_.data(), sizeof plans_, seconds);
+  for (std::size_t i = 0; i < refusals.size(); ++i) {
+    if (request.to_plan[i] && !failure) continue;
+    plans_[i].accepted = request.to_plan[i];
+    plans_[i].text = refusals[i];
+  }
+  if (failure) {
+    failure->reason += " while it was planning";
+  } else {
+    planned_ = given.line;
+  }
   return failure;
 }
 
 std::vector<Plan> BackendProcess::plan(const Case& given, double seconds) {
-  const bool failed = request_plans(given, seconds).has_value();
+  request_plans(given, seconds);
   std::vector<Plan> plans;
   plans.reserve(info_.algorithms.size());
-  for (std::size_t i = 0; i < info_.algorithms.size(); ++i) {
-    const PlanReply& reply = plans_[i];
-    plans.push_back(failed ? Plan{.accepted = info_.algorithms[i].op == given.problem.op}
-                           : Plan{reply.accepted, reply.text.str(), reply.promises, reply.spare_rows});
-  }
+  for (const PlanReply& reply : std::span(plans_).first(info_.algorithms.size()))
+    plans.push_back({reply.accepted, reply.text.str(), reply.promises, reply.spare_rows});
   return plans;
 }
 
@@ -221,7 +243,7 @@ Outcome BackendProcess::run(const Case& given, std::size_t algorithm, double sec
   if (!plans_[algorithm].accepted) return {Status::unsupported, plans_[algorithm].text.str()};
   RunReply reply;
   const Request request{
-      kind, algorithm, given.problem, given.placement, inputs_.capacity(), outputs_.capacity()};
+      kind, algorithm, {}, given.problem, given.placement, inputs_.capacity(), outputs_.capacity()};
   if (const auto failure = exchange(request, &reply, sizeof reply, seconds)) return *failure;
   switch (reply.state) {
     case RunReply::State::done: return {.has_outputs = true, .seconds = reply.seconds};

@@ -8,6 +8,7 @@
 
 #include "harness/case.h"
 #include "harness/protocol.h"
+#include "harness/takes.h"
 #include "harness/verdict.h"
 
 namespace gemmcheck {
@@ -27,6 +28,7 @@ std::vector<std::string> built_in_backends();
 struct AlgorithmInfo {
   std::string name;
   gc_op op;
+  Takes takes;
 };
 
 struct BackendInfo {

@@ -12,12 +12,6 @@
 namespace gemmcheck {
 namespace {
 
-Dtype usual_output(Dtype a, Dtype b) {
-  if (is_integer(a) && is_integer(b)) return Dtype::i32;
-  if (a == Dtype::tf32) return Dtype::f32;
-  return format_of(a).storage_bits <= 8 ? Dtype::bf16 : a;
-}
-
 // Sets the key if the line has not, and returns its dtype.
 Dtype spell_out(CaseLine& line, std::string_view key, Dtype otherwise) {
   if (const auto given = line.find(key)) return parse_dtype(*given);
@@ -195,7 +189,6 @@ void read_gemm(Case& result) {
   result.a_data = read_data(a_words, a);
   result.b_data = read_data(b_words, b);
   result.c_data = read_data(CaseReader(line, "c."), dtype_of(problem.c));
-  result.reports_quantization = words.find("report").has_value();
 }
 
 void read_cast_op(Case& result) {
@@ -298,6 +291,12 @@ void check_memory(const gc_problem& problem) {
 }
 
 }  // namespace
+
+Dtype usual_output(Dtype a, Dtype b) {
+  if (is_integer(a) && is_integer(b)) return Dtype::i32;
+  if (a == Dtype::tf32) return Dtype::f32;
+  return format_of(a).storage_bits <= 8 ? Dtype::bf16 : a;
+}
 
 Case::Case(CaseLine given) : line(std::move(given)) {
   problem = {.size = sizeof problem,

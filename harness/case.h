@@ -7,6 +7,9 @@
 
 namespace gemmcheck {
 
+// The dtype of d where a line names none.
+Dtype usual_output(Dtype a, Dtype b);
+
 struct Case {
   // Throws an InputError for a line that contradicts itself or is too large for this machine's memory.
   explicit Case(CaseLine given);
@@ -29,7 +32,6 @@ struct Case {
   // Calls with other data before the one that is judged, and how many calls are judged.
   Index warm = 0;
   Index repeat = 1;
-  bool reports_quantization = false;
 
   // The case that warm call `number` runs.
   [[nodiscard]] Case warm_call(Index number) const;

@@ -7,6 +7,11 @@
 #include "harness/problem.h"
 
 namespace gemmcheck {
+namespace {
+
+constexpr std::string_view any_value = "*";
+
+}  // namespace
 
 CaseLine CaseLine::parse(std::string_view text) {
   const CasePattern pattern(text);
@@ -53,13 +58,13 @@ void CaseLine::set(const Key& key, std::string value) {
 CasePattern::CasePattern(std::string_view text, std::optional<gc_op> default_op) {
   const std::string lower = lower_case(text);
   const std::vector<std::string_view> words = split_words(lower);
-  names_op_ = !words.empty() && words[0].find('=') == std::string_view::npos;
-  if (!names_op_ && !default_op) {
+  const bool names_op = !words.empty() && words[0].find('=') == std::string_view::npos;
+  if (!names_op && !default_op) {
     throw InputError(fmt::format("the case {} does not start with an operation ({})", quote(text),
                                  fmt::join(op_names, ", ")));
   }
-  op_ = names_op_ ? parse_choice<gc_op>("operation", words[0], op_names) : *default_op;
-  for (const std::string_view word : std::span(words).subspan(names_op_ ? 1 : 0)) add_word(word);
+  op_ = names_op ? parse_choice<gc_op>("operation", words[0], op_names) : *default_op;
+  for (const std::string_view word : std::span(words).subspan(names_op ? 1 : 0)) add_word(word);
 }
 
 void CasePattern::add_word(std::string_view word) {
@@ -75,7 +80,7 @@ void CasePattern::add_word(std::string_view word) {
       const std::size_t dots = item.find("..");
       Run run;
       if (dots == std::string_view::npos || key.kind != ValueKind::integer) {
-        run.value = key.normalize(item);
+        run.value = item == any_value ? std::string(item) : key.normalize(item);
       } else {
         const std::size_t colon = item.find(':', dots);
         run.first = parse_integer(item.substr(0, dots), key.least, key.most);
@@ -103,11 +108,17 @@ std::string CasePattern::Choices::at(Index index) const {
 }
 
 void CasePattern::apply(CaseLine& line, const std::function<Index(Index)>& choose) const {
-  for (auto each = choices_.rbegin(); each != choices_.rend(); ++each)
-    line.set(*each->key, each->at(choose(each->count)));
+  for (auto each = choices_.rbegin(); each != choices_.rend(); ++each) {
+    if (std::string value = each->at(choose(each->count)); value != any_value)
+      line.set(*each->key, std::move(value));
+  }
 }
 
 CaseLine CasePattern::at(Index index) const {
+  for (const Choices& choices : choices_) {
+    if (std::ranges::count(choices.runs, any_value, &Run::value) > 0)
+      throw InputError(fmt::format("{}=* is for partial cases only", choices.key->name));
+  }
   CaseLine line(op_);
   apply(line, [&](Index count) { return std::exchange(index, index / count) % count; });
   return line;
@@ -117,13 +128,21 @@ bool CasePattern::names(std::string_view key) const {
   return std::ranges::any_of(choices_, [&](const Choices& choices) { return choices.key->name == key; });
 }
 
-bool CasePattern::allows(const CaseLine& line, std::string_view key) const {
+std::vector<const Key*> CasePattern::keys() const {
+  std::vector<const Key*> all;
+  all.reserve(choices_.size());
+  for (const Choices& choices : choices_) all.push_back(choices.key);
+  return all;
+}
+
+bool CasePattern::allows(std::string_view key, std::string_view value) const {
   const auto choices =
       std::ranges::find(choices_, key, [](const Choices& each) { return std::string_view(each.key->name); });
   if (choices == choices_.end()) return true;
-  const std::string_view value = line.find(key).value_or(choices->key->usual);
-  return !value.empty() && std::ranges::any_of(choices->runs, [&](const Run& run) {
-    if (run.step == 0) return run.value == value;
+  if (value.empty()) value = choices->key->usual;
+  return std::ranges::any_of(choices->runs, [&](const Run& run) {
+    if (run.step == 0 || value.empty())
+      return run.value == any_value || (!value.empty() && run.value == value);
     const Index past_first = parse_integer(value, INT64_MIN, INT64_MAX) - run.first;
     return past_first >= 0 && past_first % run.step == 0 && past_first / run.step < run.count;
   });
@@ -131,7 +150,7 @@ bool CasePattern::allows(const CaseLine& line, std::string_view key) const {
 
 bool CasePattern::matches(const CaseLine& line) const {
   return line.op() == op_ && std::ranges::all_of(choices_, [&](const Choices& choices) {
-           return allows(line, choices.key->name);
+           return allows(choices.key->name, line.find(choices.key->name).value_or(""));
          });
 }
 

@@ -50,13 +50,13 @@ inline constexpr Index most_cases = 10'000'000;
 
 // A line in which values may be lists (8,48) and ranges (1..64, or 128..1024:128 with a step). They multiply
 // out.
+// In a partial case, * is any value.
 class CasePattern {
  public:
   // A partial line may leave out its operation, if `default_op` is given.
   explicit CasePattern(std::string_view text, std::optional<gc_op> default_op = std::nullopt);
 
   [[nodiscard]] gc_op op() const { return op_; }
-  [[nodiscard]] bool names_op() const { return names_op_; }
   [[nodiscard]] Index size() const { return size_; }
 
   // The last key varies fastest.
@@ -65,13 +65,14 @@ class CasePattern {
   // Whether each key that this names has one of its values in `line`.
   [[nodiscard]] bool matches(const CaseLine& line) const;
 
-  // Whether this leaves the key open, or lists the value that `line` has for it.
-  [[nodiscard]] bool allows(const CaseLine& line, std::string_view key) const;
+  // Whether this leaves the key open, or lists the value. An empty value is the key's default.
+  [[nodiscard]] bool allows(std::string_view key, std::string_view value) const;
 
   // Gives each key that this names the value number choose(count) of its count.
   void apply(CaseLine& line, const std::function<Index(Index)>& choose) const;
 
   [[nodiscard]] bool names(std::string_view key) const;
+  [[nodiscard]] std::vector<const Key*> keys() const;
 
  private:
   // One value, or integers from `first`.
@@ -93,7 +94,6 @@ class CasePattern {
   void add_word(std::string_view word);
 
   gc_op op_ = GC_GEMM;
-  bool names_op_ = true;
   std::vector<Choices> choices_;
   Index size_ = 1;
 };

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "harness/corners.h"
 #include "harness/inputs.h"
 #include "harness/property.h"
 
@@ -50,7 +51,7 @@ std::vector<std::size_t> Checker::algorithms_for(gc_op op) const {
 double Checker::deadline_for(const Case& given) const {
   if (options_.timeout > 0) return options_.timeout;
   const bool compiles = options_.backend.starts_with("py:");
-  const double patient = compiles ? 30 * base_seconds : base_seconds;
+  const double patient = compiles ? 15 * base_seconds : base_seconds;
   return (has_timed_out_ ? std::min(patient, (compiles ? base_seconds : 0.5) + 4 * slowest_small_run_)
                          : patient) +
          given.work() / (has_timed_out_ ? 20 * slowest_rate : slowest_rate);
@@ -141,8 +142,10 @@ Result Checker::check_planned(std::size_t algorithm, const Plan& plan, const Cas
     result.verdict = run_and_judge(algorithm, given, contract);
   }
   if (result.verdict.errors.count > 0 && on_failure) on_failure(result, staged_, contract);
-  if (result.verdict.status == Status::pass && given.reports_quantization && !inputs)
+  if (result.verdict.status == Status::pass && given.line.find("report") == "quantization" && !inputs)
     result.quantization_rmse = quantization_error(given, staged_);
+  if (result.verdict.status == Status::pass && given.line.find("report") == "corners")
+    result.corners = count_corners(staged_);
   if (result.verdict.status == Status::pass && versus_)
     result.verdict = compare_with_versus(given, std::move(result.verdict));
   if (result.verdict.status == Status::pass && given.line.find("property")) {

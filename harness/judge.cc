@@ -7,6 +7,7 @@
 #include "reference/integer_epilogue.h"
 #include "reference/model.h"
 #include "reference/parallel.h"
+#include "reference/words.h"
 
 namespace gemmcheck {
 namespace {
@@ -113,6 +114,12 @@ Arithmetics arithmetics_for(const gc_problem& problem, std::string_view text) {
 
   // Of an arithmetic, the other operations heed only how it divides.
   return parse_arithmetics(text, Dtype::f64, Dtype::f64);
+}
+
+Arithmetic parse_model(const gc_problem& problem, std::string_view text) {
+  const Arithmetics arithmetics = arithmetics_for(problem, text);
+  if (arithmetics.size() != 1) throw InputError("a model is one arithmetic, with no \"or\"");
+  return arithmetics[0];
 }
 
 void compute_model(const gc_problem& problem, const Arithmetic& arithmetic, bool c_is_initial) {

@@ -22,6 +22,9 @@ struct Contract {
 // `text` is an arithmetic as a backend or a user gives it; empty for the default.
 Arithmetics arithmetics_for(const gc_problem& problem, std::string_view text);
 
+// The same, but it must be one arithmetic.
+Arithmetic parse_model(const gc_problem& problem, std::string_view text);
+
 // Writes the outputs that a kernel with this arithmetic gives.
 void compute_model(const gc_problem& problem, const Arithmetic& arithmetic, bool c_is_initial);
 

@@ -123,6 +123,16 @@ std::string normalize_block(std::string_view value) {
 
 }  // namespace
 
+bool Key::changes_the_call(gc_op op) const {
+  constexpr std::array<std::string_view, 21> unseen{
+      "m",     "n",     "k",         "rows",  "cols",   "data",     "bits",
+      "range", "mean",  "deviation", "value", "start",  "steps",    "plant",
+      "seed",  "guard", "launch",    "warm",  "repeat", "property", "report"};
+  const std::string_view last = std::string_view(name).substr(name.rfind('.') + 1);
+  const bool makes_inputs = op == GC_GEMM && (name == "recipe" || name == "pow2" || name == "epsilon");
+  return !makes_inputs && std::ranges::count(unseen, last) == 0;
+}
+
 std::string Key::normalize(std::string_view value) const {
   switch (kind) {
     case ValueKind::integer: return std::to_string(parse_integer(value, least, most));

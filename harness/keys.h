@@ -23,6 +23,9 @@ struct Key {
   std::int64_t least = 0;
   std::int64_t most = 0;
 
+  // Whether a kernel can tell. Sizes, data and the way of running are not counted.
+  [[nodiscard]] bool changes_the_call(gc_op op) const;
+
   // The one spelling of a value that lines hold.
   [[nodiscard]] std::string normalize(std::string_view value) const;
 };
@@ -46,6 +49,6 @@ inline constexpr std::array<std::string_view, 2> group_axis_names{"m", "k"};
 inline constexpr std::array<std::string_view, 3> group_table_names{"offsets", "indices", "counts"};
 inline constexpr std::array<std::string_view, 2> guard_names{"end", "start"};
 inline constexpr std::array<std::string_view, 3> launch_names{"plain", "late", "graph"};
-inline constexpr std::array<std::string_view, 2> report_names{"none", "quantization"};
+inline constexpr std::array<std::string_view, 3> report_names{"none", "quantization", "corners"};
 
 }  // namespace gemmcheck

@@ -112,7 +112,7 @@ Instance Instance::with_fresh_outputs(const gc_problem& packed) {
     if (!is_output(slot)) continue;
     const Tensor output = view_of(tensor_at(instance.problem, slot) = tensor_at(fresh, slot));
     if (is_nibble(output.dtype)) std::memset(output.data, 0, packed_bytes(output));
-    fill_codes(output, unwritten_code(output.dtype));
+    if (packed.grouping != GC_UNGROUPED) fill_codes(output, unwritten_code(output.dtype));
   }
   return instance;
 }

@@ -119,7 +119,7 @@ class Instance {
  public:
   Instance(const gc_problem& described, bool c_is_d);
 
-  // Another problem's inputs, with outputs of its own that start out unwritten.
+  // Another problem's inputs, with outputs of its own. Rows in no group start out unwritten.
   static Instance with_fresh_outputs(const gc_problem& packed);
 
   gc_problem problem{};

@@ -1,6 +1,7 @@
 // What the harness and its worker say to each other. Both are the same build, so messages are plain structs.
 #pragma once
 
+#include <bitset>
 #include <string_view>
 
 #include "harness/clock.h"
@@ -13,7 +14,7 @@ inline constexpr int worker_socket = 3;
 inline constexpr int worker_inputs = 4;
 inline constexpr int worker_outputs = 5;
 
-inline constexpr std::size_t most_algorithms = 64;
+inline constexpr std::size_t most_algorithms = 128;
 
 template <std::size_t capacity>
 class FixedText {
@@ -43,12 +44,14 @@ struct Greeting {
   std::size_t algorithm_count = 0;
   std::array<FixedText<64>, most_algorithms> algorithms;
   std::array<gc_op, most_algorithms> ops{};
+  FixedText<32768> takes;  // Of each algorithm in turn, each ended by a semicolon.
 };
 
 struct Request {
   enum class Kind : std::uint8_t { plan, run, time, time_copy };
   Kind kind = Kind::plan;
   std::size_t algorithm = 0;
+  std::bitset<most_algorithms> to_plan;
   gc_problem problem{};
   Placement placement;
   Index input_capacity = 0;

@@ -119,6 +119,7 @@ std::string to_json_line(const Result& result) {
   if (result.looser_than_default) set("looser_than_default", true);
   if (!verdict.check.empty()) set("tolerance_share", number_to_json(verdict.share));
   if (result.quantization_rmse) set("quantization_rmse", number_to_json(*result.quantization_rmse));
+  if (!result.corners.empty()) set("corners", result.corners);
   if (verdict.errors.count > 0) set("errors", errors_to_json(verdict.errors));
   set_text("shrunk", result.shrunk);
   set_text("shrunk_reason", result.shrunk_reason);
@@ -170,6 +171,7 @@ Result from_json_line(std::string_view line) try {
   if (json.contains("errors")) result.verdict.errors = errors_from_json(json.at("errors"));
   if (json.contains("quantization_rmse"))
     result.quantization_rmse = number_from_json(json.at("quantization_rmse"));
+  result.corners = json.value("corners", result.corners);
   result.arithmetic = text("arithmetic");
   result.looser_than_default = json.value("looser_than_default", false);
   result.seconds = json.at("seconds");

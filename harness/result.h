@@ -1,6 +1,7 @@
 // One algorithm's outcome on one case, with all that a report needs.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "harness/case.h"
@@ -44,6 +45,7 @@ struct Result {
   bool looser_than_default = false;
   double seconds = 0;
   std::optional<double> quantization_rmse;
+  std::map<std::string, Index> corners;
 
   // Of a failure.
   std::string shrunk;

@@ -84,7 +84,7 @@ Support::Support(Checker& checker, const std::optional<CasePattern>& pins) : che
     constexpr std::array<std::string_view, 10> keys{"a",       "b",       "d",     "x",           "q",
                                                     "a.scale", "b.scale", "scale", "scale.dtype", "recipe"};
     return !pins || (pins->op() == line.op() && std::ranges::all_of(keys, [&](std::string_view key) {
-                       return pins->allows(line, key);
+                       return pins->allows(key, line.find(key).value_or(""));
                      }));
   };
   bool any_agrees = false;
@@ -98,6 +98,19 @@ Support::Support(Checker& checker, const std::optional<CasePattern>& pins) : che
       if (!agrees(line)) continue;
       any_agrees = true;
       look_for(line, variants_for(line));
+    }
+  }
+
+  // An algorithm may say that it takes a combination that is not listed here.
+  for (const AlgorithmInfo& algorithm : backend().algorithms) {
+    for (const CasePattern& pattern : algorithm.takes.patterns()) {
+      for (Index turn = 0; turn < 8; ++turn) {
+        CaseLine line(pattern.op());
+        pattern.apply(line, [&](Index count) { return count <= 8 ? turn % count : 0; });
+        for (const std::string_view key : size_keys(line.op()))
+          line.set(key, pattern.allows(key, std::to_string(base_size)) ? base_size : line.integer(key, 1));
+        if (agrees(line)) look_for(line, std::array{std::string()});
+      }
     }
   }
 
@@ -127,7 +140,7 @@ void Support::look_for(CaseLine types, std::span<const std::string> variants) {
     }
     std::erase_if(open, [&](std::size_t algorithm) {
       if (!takes(line, algorithm)) return false;
-      bases_.push_back(std::make_unique<Base>(Base{line, algorithm}));
+      bases_.push_back(std::make_unique<Base>(Base{Case(line).line, algorithm}));
       return true;
     });
   }

@@ -55,6 +55,13 @@ Real quantum_of(Real value) {
   return bits == 0 ? std::numeric_limits<Real>::infinity() : magnitude - std::bit_cast<Real>(without_lowest);
 }
 
+// std::min and std::max return references, which can stop a loop from vectorising.
+constexpr double lesser(double x, double y) { return y < x ? y : x; }
+constexpr double greater(double x, double y) { return x < y ? y : x; }
+
+// Zero otherwise.
+constexpr double nan_unless_finite(double value) { return value * 0; }
+
 // a + b - sum, exactly, where sum is the rounded a + b.
 inline double addition_error(double a, double b, double sum) {
   const double b_part = sum - a;

@@ -71,7 +71,7 @@ class Enclosures {
       const double reach = (radius + std::abs(tail)) * (1 + 0x1p-50) + std::abs(value) * 0x1p-51;
       const bool inside =
           ((bits_of(value - reach) ^ bits_of(value + reach)) & kept_bits) == 0 && reach < infinity;
-      radius = inside || radius + std::abs(tail) + (value - value) == 0 ? 0 : reach;
+      radius = inside || radius + std::abs(tail) + nan_unless_finite(value) == 0 ? 0 : reach;
       value += 0.0;
       any_left |= bits_of(radius);
     });

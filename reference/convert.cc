@@ -15,6 +15,8 @@ HWY_BEFORE_NAMESPACE();
 namespace gemmcheck::HWY_NAMESPACE {
 namespace {
 
+namespace hn = hwy::HWY_NAMESPACE;
+
 template <class Stored, class Real, class Decode>
 HWY_INLINE void decode_each(const std::byte* HWY_RESTRICT codes, Index count, Real* HWY_RESTRICT values,
                             const Decode& decode_one) {
@@ -36,6 +38,55 @@ HWY_INLINE void encode_each(const Real* HWY_RESTRICT values, Index count, std::b
 
 template <int bits>
 using Unsigned = hwy::UnsignedFromSize<std::max(bits / 8, 1)>;
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+// Whether the format's codes, shifted, are f16 numbers that differ from its values by one power of two.
+constexpr bool is_like_f16(const Format& format) {
+  return has_float_codec(format) && format.storage_bits <= 16 &&
+         (format.exponent_bits < 5 || (format.exponent_bits == 5 && format.has_infinity()));
+}
+
+// The processor converts f16, subnormals and all, in one instruction. Returns how many it has done.
+template <Dtype dtype>
+HWY_INLINE Index decode_like_f16(const std::byte* codes, Index count, float* HWY_RESTRICT values) {
+  constexpr Format format = format_of(dtype);
+  constexpr int width = format.exponent_bits + format.mantissa_bits;
+  const hn::ScalableTag<std::uint16_t> words;
+  const hn::ScalableTag<float> floats;
+  const hn::Rebind<hwy::float16_t, decltype(floats)> halves;
+  const auto lanes = static_cast<Index>(hn::Lanes(words));
+  const auto word = [&](int value) HWY_ATTR { return hn::Set(words, static_cast<std::uint16_t>(value)); };
+  Index i = 0;
+  for (; i + lanes <= count; i += lanes) {
+    auto half = hn::Zero(words);
+    if constexpr (format.storage_bits == 16) {
+      half = hn::LoadU(words, reinterpret_cast<const std::uint16_t*>(codes) + i);
+    } else {
+      const auto code = hn::PromoteTo(words, hn::LoadU(hn::Rebind<std::uint8_t, decltype(words)>(),
+                                                       reinterpret_cast<const std::uint8_t*>(codes) + i));
+      const auto magnitude = code & word((1 << width) - 1);
+      half = hn::ShiftLeft<10 - format.mantissa_bits>(magnitude) |
+             (hn::ShiftLeft<15 - width>(code) & word(0x8000));
+      if constexpr (format.encoding == Encoding::top_code_nan)
+        half = hn::IfThenElse(magnitude == word((1 << width) - 1), half | word(0x7E00), half);
+      if constexpr (format.encoding == Encoding::minus_zero_nan)
+        half = hn::IfThenElse(code == word(1 << width), word(0xFE00), half);
+    }
+    const auto factor = hn::Set(floats, power_of_two<float>(15 - format.bias));
+    const hn::Half<decltype(words)> part;
+    hn::StoreU(hn::PromoteTo(floats, hn::BitCast(halves, hn::LowerHalf(part, half))) * factor, floats,
+               values + i);
+    hn::StoreU(hn::PromoteTo(floats, hn::BitCast(halves, hn::UpperHalf(part, half))) * factor, floats,
+               values + i + lanes / 2);
+  }
+  return i;
+}
+#else
+constexpr bool is_like_f16(const Format& /*format*/) { return false; }
+
+template <Dtype dtype>
+Index decode_like_f16(const std::byte* codes, Index count, float* values);
+#endif
 
 // One loop for each row of the format table, so that the row's constants fold into it. Codes of 4 bits come
 // one to a byte.
@@ -60,6 +111,18 @@ HWY_FLATTEN void decode_as(const std::byte* codes, Index count, Real* values) {
     });
   } else {
     static constexpr FloatCodec<float> codec(format);
+    if constexpr (is_like_f16(format)) {
+      for (Index done = 1; count > 0 && done > 0;
+           codes += done * Index{sizeof(Stored)}, values += done, count -= done) {
+        if constexpr (sizeof(Real) == sizeof(float)) {
+          done = decode_like_f16<dtype>(codes, count, values);
+        } else {
+          std::array<float, 256> floats;  // NOLINT(*-member-init): written before it is read
+          done = decode_like_f16<dtype>(codes, std::min(count, std::ssize(floats)), floats.data());
+          for (Index i = 0; i < done; ++i) values[i] = floats[i];
+        }
+      }
+    }
     decode_each<Stored>(codes, count, values, [](Stored code) { return codec.decode(code); });
   }
 }
@@ -242,6 +305,12 @@ void write_with(Encoder encoder, const Tensor& tensor, const Block& block, const
 template <class Real>
 void convert_through(const Tensor& from, const Tensor& to, Cast cast) {
   parallel_pieces(has_plain_rows(to) ? from.layout : to.layout, 1, [&](const Block& block) {
+    if (from.dtype == Dtype::f32 && has_plain_rows(from) &&
+        reinterpret_cast<std::uintptr_t>(from.data) % sizeof(float) == 0) {
+      write_block(to, block, reinterpret_cast<const float*>(row_start(from, block, 0)),
+                  from.layout.row_stride, cast);
+      return;
+    }
     std::array<Real, piece_size> values;  // NOLINT(*-member-init): written before it is read
     read_block(from, block, values.data(), block.cols);
     write_block(to, block, values.data(), block.cols, cast);

@@ -9,15 +9,12 @@
 namespace gemmcheck {
 namespace {
 
-constexpr Code exponent_only_nan = 0xFF;
-
 // Rows that FloatCodec does not serve get that of f32, and never use it.
 template <std::size_t... number>
 constexpr auto make_codecs(std::index_sequence<number...> /*numbers*/) {
   constexpr auto make = [](std::size_t i) {
     const Format& format = formats[i / 4];
-    const bool is_served = format.encoding <= Encoding::all_finite && format.storage_bits < 64;
-    return FloatCodec<double>(is_served ? format : format_of(Dtype::f32),
+    return FloatCodec<double>(has_float_codec(format) ? format : format_of(Dtype::f32),
                               {static_cast<Rounding>(i / 2 % 2), static_cast<Overflow>(i % 2)});
   };
   return std::array{make(number)...};
@@ -30,17 +27,6 @@ const FloatCodec<double>& codec_for(Dtype dtype, Cast cast = {}) {
 }
 
 Code storage_mask(const Format& format) { return ~Code{0} >> (64 - format.storage_bits); }
-
-// The sign is dropped and zero becomes the least value, as in CUDA and PyTorch. The significand of every
-// value is 1, which is odd, so ties go up.
-Code encode_exponent(const Format& format, double value, Cast cast) {
-  if (std::isnan(value)) return exponent_only_nan;
-  const bool nearest = cast.rounding == Rounding::nearest_even;
-  const bool up = nearest && std::abs(value) >= 1.5 * leading_bit(value);
-  const auto code = static_cast<Code>(std::max(0, exponent_of(value) + (up ? 1 : 0) + format.bias));
-  const bool saturates = cast.overflow == Overflow::saturate || (!nearest && std::isfinite(value));
-  return std::min(code, exponent_only_nan - (saturates ? 1 : 0));
-}
 
 }  // namespace
 
@@ -75,8 +61,7 @@ double decode(Dtype dtype, Code code) {
     case Encoding::signed_integer:
       return static_cast<double>(static_cast<std::int64_t>(code << spare_bits) >> spare_bits);
     case Encoding::unsigned_integer: return static_cast<double>(code);
-    case Encoding::exponent_only:
-      return code == exponent_only_nan ? not_a_number : power_of_two(static_cast<int>(code) - format.bias);
+    case Encoding::exponent_only: return decode_exponent(code);
     default: return codec_for(dtype).decode(static_cast<std::int64_t>(code));
   }
 }
@@ -91,7 +76,7 @@ Code encode(Dtype dtype, double value, Cast cast) {
   if (format.is_integer()) {
     return static_cast<Code>(IntegerEncoder<double>(format, cast).encode(value)) & storage_mask(format);
   }
-  if (format.encoding == Encoding::exponent_only) return encode_exponent(format, value, cast);
+  if (format.encoding == Encoding::exponent_only) return encode_exponent(value, cast);
   return static_cast<Code>(codec_for(dtype, cast).encode(value));
 }
 

@@ -212,36 +212,42 @@ HWY_INLINE void add_scaled(const Word* HWY_RESTRICT integers, double a_factor,
   }
 }
 
+// On its own, and not unrolled, this loop just fits the registers of AVX2.
 template <class Dot>
-HWY_NOINLINE void multiply_block(const BlockData& data, Index words, Index chunk_words) {
+HWY_NOINLINE void multiply_chunk(const Word* a, const Word* b, Index words, const Word* starts,
+                                 Word* HWY_RESTRICT integers) {
   const hn::ScalableTag<Word> tag;
-  const Word* b = data.b;
+  std::array<std::array<Words, vectors>, kernel_rows> block;
+  GEMMCHECK_UNROLL for (Index i = 0; i < kernel_rows; ++i) {
+    const Word start = sizeof(typename Dot::Integer) == 1 ? starts[i] : 0;
+    GEMMCHECK_UNROLL for (Index v = 0; v < vectors; ++v) block[i][v] = hn::Set(tag, start);
+  }
+  const Word* const end = a + words;
+  do {
+    GEMMCHECK_UNROLL for (Index i = 0; i < kernel_rows; ++i) {
+      const Words left = hn::Set(tag, a[i * row_words]);
+      GEMMCHECK_UNROLL for (Index v = 0; v < vectors; ++v)
+          Dot::add(block[i][v], left, hn::Load(tag, b + v * lanes));
+    }
+    b += width;
+  } while (++a != end);
+  GEMMCHECK_UNROLL for (Index i = 0; i < kernel_rows; ++i) {
+    GEMMCHECK_UNROLL for (Index v = 0; v < vectors; ++v)
+        hn::Store(block[i][v], tag, integers + i * width + v * lanes);
+  }
+}
+
+template <class Dot>
+HWY_INLINE void multiply_block(const BlockData& data, Index words, Index chunk_words) {
   for (Index i = 0; i < kernel_rows; ++i) {
     for (Index j = 0; j < width; j += 8) __builtin_prefetch(data.sums + i * data.stride + j);
   }
   for (Index begin = 0, chunk = 0; begin < words; begin += chunk_words, ++chunk) {
-    std::array<std::array<Words, vectors>, kernel_rows> block;
-    GEMMCHECK_UNROLL for (Index i = 0; i < kernel_rows; ++i) {
-      const Word start = sizeof(typename Dot::Integer) == 1 ? data.starts[chunk * kernel_rows + i] : 0;
-      GEMMCHECK_UNROLL for (Index v = 0; v < vectors; ++v) block[i][v] = hn::Set(tag, start);
-    }
-    const Word* const end = data.a + std::min(words, begin + chunk_words);
-#pragma GCC unroll 2
-    for (const Word* a = data.a + begin; a < end; ++a, b += width) {
-      GEMMCHECK_UNROLL for (Index i = 0; i < kernel_rows; ++i) {
-        const Words left = hn::Set(tag, a[i * row_words]);
-        GEMMCHECK_UNROLL for (Index v = 0; v < vectors; ++v)
-            Dot::add(block[i][v], left, hn::Load(tag, b + v * lanes));
-      }
-    }
     HWY_ALIGN std::array<Word, kernel_rows * width>
         integers;  // NOLINT(*-member-init): written before it is read
+    multiply_chunk<Dot>(data.a + begin, data.b + begin * width, std::min(chunk_words, words - begin),
+                        data.starts + chunk * kernel_rows, integers.data());
     GEMMCHECK_UNROLL for (Index i = 0; i < kernel_rows; ++i) {
-      GEMMCHECK_UNROLL for (Index v = 0; v < vectors; ++v)
-          hn::Store(block[i][v], tag, &integers[i * width + v * lanes]);
-    }
-#pragma GCC unroll 1
-    for (Index i = 0; i < kernel_rows; ++i) {
       add_scaled(&integers[i * width], data.a_factors[chunk * kernel_rows + i],
                  data.b_factors + chunk * width, data.sums + i * data.stride);
     }
@@ -323,8 +329,8 @@ void sum_with(const Profile& a, const Profile& b, const Tile& tile, Terms terms,
   using Integer = typename Dot::Integer;
   constexpr Index per_word = sizeof(Word) / sizeof(Integer);
   Word* const b_rows = work.b_rows.resize(width * row_words);
-  for (Index k = 0; k < a.depth(); k += run) {
-    const Index depth = std::min(run, a.depth() - k);
+  for (Index k = 0; k < tile.depth; k += run) {
+    const Index depth = std::min(run, tile.depth - k);
     const Run span{k, depth, a.chunk_length(), ceil_div(depth, a.chunk_length()), terms};
     const Index words = ceil_div(depth, per_word);
     work.a.reset(tile.rows);

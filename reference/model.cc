@@ -231,7 +231,7 @@ Index scale_block_of(const Gemm& gemm) {
   Index block = 0;
   for (const Operand* operand : {&gemm.a, &gemm.b}) {
     const Index width = operand->scale.block_cols;
-    if (operand->scale.present() && (width < operand->values.layout.cols || width <= 128))
+    if (operand->scale.present() && ends_chains(width, operand->values.layout.cols))
       block = block == 0 ? width : std::min(block, width);
   }
   return block;

@@ -18,8 +18,7 @@ namespace gemmcheck {
 // result.
 void model_gemm(const Gemm& gemm, const Arithmetic& arithmetic, const Tensor& initial = {});
 
-// The shortest scale block along k; zero if there is none. A block of over 128 that spans all of k is a row
-// scale.
+// The shortest scale block along k that ends chains; zero if there is none.
 Index scale_block_of(const Gemm& gemm);
 
 }  // namespace gemmcheck

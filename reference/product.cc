@@ -122,7 +122,10 @@ void Product::for_each_tile(const std::function<void(const Tile&)>& task) const 
   // MiB.
   const Index longest_side = omp_get_max_threads() <= 8 ? 1024 : 512;
   gemmcheck::for_each_tile(a_.rows(), b_.rows(), longest_side, cycles_for(a_.rows(), b_.rows(), a_.depth()),
-                           task);
+                           [&](Tile tile) {
+                             tile.depth = a_.depth();
+                             task(tile);
+                           });
 }
 
 TileValues Product::one_word_sums(const Tile& tile, Terms terms) const {

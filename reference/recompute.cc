@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bitset>
+#include <optional>
 
 #include "reference/scratch.h"
 
@@ -63,9 +64,24 @@ void add_by_levels(const double* HWY_RESTRICT a, const double* HWY_RESTRICT b, I
   }
 }
 
-// One run of k of one element.
+// Adds the terms that are within kept_window bits of the largest so far, whose exponent is kept in `top`.
+void add_largest_terms(const double* a, const double* b, Index count, int& top, ExactSum& sum) {
+  std::array<int, longest_chunk> exponents;  // NOLINT(*-member-init): written before it is read
+  int largest = top;
+  for (Index i = 0; i < count; ++i) {
+    exponents[i] = exponent_of(a[i]) + exponent_of(b[i]);
+    largest = std::max(largest, exponents[i]);
+  }
+  top = largest;
+  for (Index i = 0; i < count; ++i) {
+    if (exponents[i] > largest - kept_window) sum.add_product(a[i], b[i]);
+  }
+}
+
+// One run of k of one element. With a `top_term`, small terms of f64 products may be left out; see
+// add_largest_terms.
 void add_run(const Product& product, Index row, Index col, Index k, Index count, const double* a,
-             const double* b, ExactSum& sum) {
+             const double* b, int* top_term, ExactSum& sum) {
   const RowProfile& a_row = product.a().row(row);
   const RowProfile& b_row = product.b().row(col);
   const bool split_products = !fits_float(product.a().dtype()) || !fits_float(product.b().dtype());
@@ -83,6 +99,8 @@ void add_run(const Product& product, Index row, Index col, Index k, Index count,
     const double b_scale = b_chunk->scale;
     if (by_levels) {
       add_by_levels(a + begin, b + begin, length, split_products, top, bottom, a_scale * b_scale, sum);
+    } else if (top_term != nullptr && split_products && a_row.finite && b_row.finite) {
+      add_largest_terms(a + begin, b + begin, length, *top_term, sum);
     } else {
       for (Index i = begin; i < begin + length; ++i) sum.add_product(a[i] * a_scale, b[i] * b_scale);
     }
@@ -118,8 +136,29 @@ void read_rows(const Profile& operand, Index first, std::bitset<square> wanted, 
   }
 }
 
-void recompute_square(const Gemm& target, const Product& product, const Tile& tile,
-                      std::span<const Position> elements, TileValues results) {
+constexpr int nothing_left_out = INT32_MIN / 2;
+
+// The result, if it is the same at both ends of what the terms that were left out can add.
+std::optional<double> finish_with_bound(const Gemm& target, const ExactSum& sum, int top_term, Index depth,
+                                        const Block& at) {
+  const int exponent = std::max(
+      top_term - kept_window + 2 + static_cast<int>(std::bit_width(static_cast<std::uint64_t>(depth))),
+      -2000);
+  std::array<double, 2> ends{-1, 1};
+  for (double& end : ends) {
+    ExactSum moved = sum;
+    moved.add_product(std::ldexp(end, exponent / 2), std::ldexp(1.0, exponent - exponent / 2));
+    end = finish_exactly(target, moved, at.matrix, at.row, at.col);
+  }
+  return bits_of(ends[0]) == bits_of(ends[1]) ? std::optional(ends[0]) : std::nullopt;
+}
+
+// Returns the elements that need all of their terms after all.
+std::vector<Position> recompute_square(const Gemm& target, const Product& product, const Tile& tile,
+                                       std::span<const Position> elements, bool may_leave_out,
+                                       TileValues results) {
+  std::vector<int> top_terms(elements.size(), nothing_left_out);
+  std::vector<Position> unsettled;
   thread_local std::vector<ExactSum> sums;
   thread_local Scratch<double> scratch;
   sums.resize(std::max(sums.size(), elements.size()));
@@ -141,16 +180,23 @@ void recompute_square(const Gemm& target, const Product& product, const Tile& ti
       const auto [row, col] = elements[i];
       HWY_DYNAMIC_DISPATCH(add_run)(product, tile.row + row, tile.col + col, k, count,
                                     a + row % square * longest_chunk, b + col % square * longest_chunk,
-                                    sums[i]);
+                                    may_leave_out ? &top_terms[i] : nullptr, sums[i]);
       if (k > 0 && k % (Index{1} << 28) == 0) sums[i].propagate_carries();
     }
   }
   const Block block = product.block_of_d(tile);
   for (std::size_t i = 0; i < elements.size(); ++i) {
     const auto [row, col] = elements[i];
-    results.row(row)[col] = finish_exactly(target, sums[i], block.matrix, block.row + row, block.col + col);
+    const Block at{block.matrix, block.row + row, block.col + col};
+    const std::optional<double> result =
+        top_terms[i] == nothing_left_out
+            ? finish_exactly(target, sums[i], at.matrix, at.row, at.col)
+            : finish_with_bound(target, sums[i], top_terms[i], product.a().depth(), at);
+    if (!result) unsettled.push_back(elements[i]);
+    results.row(row)[col] = result.value_or(0);
     sums[i].clear();
   }
+  return unsettled;
 }
 
 }  // namespace
@@ -167,7 +213,9 @@ void recompute(const Gemm& target, const Product& product, const Tile& tile, std
   std::ranges::stable_sort(elements, {}, square_of);
   while (!elements.empty()) {
     const auto end = std::ranges::upper_bound(elements, square_of(elements[0]), {}, square_of);
-    recompute_square(target, product, tile, {elements.begin(), end}, results);
+    const std::vector<Position> unsettled =
+        recompute_square(target, product, tile, {elements.begin(), end}, true, results);
+    if (!unsettled.empty()) recompute_square(target, product, tile, unsettled, false, results);
     elements = {end, elements.end()};
   }
 }

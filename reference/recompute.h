@@ -8,6 +8,10 @@
 
 namespace gemmcheck {
 
+// Where f64 terms span more bits than this, the smaller ones are bounded first, and added only if that is not
+// enough.
+inline constexpr int kept_window = 160;
+
 // Stores in `results` numbers that round as the exact results of `target` do. Reorders `elements`.
 void recompute(const Gemm& target, const Product& product, const Tile& tile, std::span<Position> elements,
                TileValues results);

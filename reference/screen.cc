@@ -50,6 +50,11 @@ class TileScreen {
       if (magnitudes_.data == nullptr) prepare_bounds();
       if (gemm_.reads_c()) read_block(gemm_.c, row_block(i), array(cs), 0);
       score_row(i, totals.row(i));
+      if (is_sampled_ && !all_within_worst_case()) {
+        is_sampled_ = false;
+        magnitudes_ = tolerance_.product().magnitudes(tile_);
+        score_row(i, totals.row(i));
+      }
       collect_row(i, totals.row(i), wrong);
     }
     result_.suspects = suspects_.take();
@@ -92,8 +97,20 @@ class TileScreen {
     return mismatches == 0;
   }
 
+  [[nodiscard]] bool all_within_worst_case() const {
+    const double* const row_shares = array(shares);
+    std::int64_t beyond = 0;
+    for (Index j = 0; j < tile_.cols; ++j) beyond += row_shares[j] < 1 ? 0 : 1;
+    return beyond == 0;
+  }
+
+  // The worst case is so far above real errors that the magnitudes of the first few terms usually cover them.
+  // That spares most of a second product.
   void prepare_bounds() {
-    magnitudes_ = tolerance_.product().magnitudes(tile_);
+    Tile sample = tile_;
+    is_sampled_ = tile_.depth >= 512 && tile_.rows * tile_.cols * tile_.depth >= Index{1} << 25;
+    if (is_sampled_) sample.depth = round_up(tile_.depth / 16, 128);
+    magnitudes_ = tolerance_.product().magnitudes(sample);
     std::fill_n(array(biases), 2 * tile_.cols, 0);
     if (gemm_.bias.present()) read_block(gemm_.bias, {0, 0, tile_.col, 1, tile_.cols}, array(biases), 0);
     for (Index j = 0; j < tile_.cols; ++j) {
@@ -107,29 +124,32 @@ class TileScreen {
 
   // Afterwards a share is the error over the worst case, or NaN if something is not finite. A score is
   // positive for a suspect, and otherwise minus the error over the least that the tolerance can be.
-  void score_row(Index i, const double* totals) const {
+  HWY_FLATTEN void score_row(Index i, const double* totals) const {
     const BoundRule rule = tolerance_.rule();
     const Side a = tolerance_.a_side(tile_.row + i);
     const Excess excess_of(gemm_);
     const double noise_floor = std::min(tolerance_.noise_floor(), 1.0);
     const double per_term = 1 / std::sqrt(static_cast<double>(tolerance_.product().a().depth() + 1));
     const double* const products = magnitudes_.row(i);
+    const double by_norms = is_sampled_ ? rule.alpha * a.norm : 0;
     const Index count = tile_.cols;
-    double* const columns = arrays_;
-#pragma omp simd
+    const double* const columns = arrays_;
+    double* const row_shares = array(shares);
+    double* const row_scores = array(scores);
+#pragma GCC ivdep
     for (Index j = 0; j < count; ++j) {
-      const auto at = [&](Column column) HWY_ATTR -> double& { return columns[column * count + j]; };
+      const auto at = [columns, count, j](Column column) HWY_ATTR { return columns[column * count + j]; };
       const Side b{at(growths), at(quanta), at(widths), at(norms), 0};
       const WorstCase worst = rule.worst_case(a, b, {products[j], std::abs(at(cs)), std::abs(at(biases))});
       const double excess = excess_of(at(activated), at(outputs));
-      const double certain = std::min(worst.tolerance, noise_floor * worst.magnitude + rule.underflow);
-      const double likely_sums = std::abs(totals[j]) + per_term * worst.magnitude;
+      const double certain = lesser(worst.tolerance, noise_floor * worst.magnitude + rule.underflow);
+      const double likely_sums = std::abs(totals[j]) + per_term * greater(worst.magnitude, by_norms * b.norm);
       const double score = excess / (excess > certain ? likely_sums : -certain);
       const double share =
-          excess / worst.tolerance + (at(activated) - at(activated)) + (at(outputs) - at(outputs));
+          excess / worst.tolerance + nan_unless_finite(at(activated)) + nan_unless_finite(at(outputs));
       const bool matches = at(rounded) == at(outputs);
-      at(shares) = matches ? 0 : share;
-      at(scores) = matches ? 0 : score;
+      row_shares[j] = matches ? 0 : share;
+      row_scores[j] = matches ? 0 : score;
     }
   }
 
@@ -176,6 +196,7 @@ class TileScreen {
   Block block_;
   double* arrays_;
   TileValues magnitudes_;
+  bool is_sampled_ = false;
   BestCandidates suspects_;
   Screening result_;
 };

@@ -30,9 +30,9 @@ struct Layout {
   // Row-major, with every row starting on a byte.
   static Layout packed(Dtype dtype, Index batch, Index rows, Index cols);
 
-  [[nodiscard]] Index count() const { return batch * rows * cols; }
+  [[nodiscard]] constexpr Index count() const { return batch * rows * cols; }
 
-  [[nodiscard]] Index offset(Index matrix, Index row, Index col) const {
+  [[nodiscard]] constexpr Index offset(Index matrix, Index row, Index col) const {
     const Index base = matrix * batch_stride;
     if (tiling == Tiling::none) return base + row * row_stride + col * col_stride;
     if (tiling == Tiling::packed_4) return base + col / 4 * 4 * rows + 4 * row + col % 4;
@@ -45,6 +45,16 @@ struct Layout {
     return (tiling == Tiling::swizzled_128x4 ? round_up(rows, 128) : rows) * round_up(cols, 4);
   }
 };
+
+// Calls visit(matrix, row, col) in row-major order.
+template <class Visit>
+void for_each_element(const Layout& layout, const Visit& visit) {
+  for (Index matrix = 0; matrix < layout.batch; ++matrix) {
+    for (Index row = 0; row < layout.rows; ++row) {
+      for (Index col = 0; col < layout.cols; ++col) visit(matrix, row, col);
+    }
+  }
+}
 
 // A broadcast tensor has one matrix in memory, however long its batch.
 inline Index stored_matrices(const Layout& layout) {
@@ -112,6 +122,10 @@ void copy_codes(const Tensor& from, const Tensor& to);
 
 // Sets every element, and nothing between them.
 void fill_codes(const Tensor& tensor, Code code);
+
+// Whether scales of this width along k are applied block by block. A wider one that spans all of k is a scale
+// for the row, and is applied at the end.
+constexpr bool ends_chains(Index block_cols, Index k) { return block_cols < k || block_cols <= 128; }
 
 // One factor for each block of an operand, stored [batch, row blocks, column blocks].
 struct Scale {

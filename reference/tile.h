@@ -1,4 +1,4 @@
-// The unit of work of a product: a rectangle of one slice's output, summed over all of k by one thread.
+// The unit of work of a product: a rectangle of one slice's output, summed by one thread.
 #pragma once
 
 #include "reference/profile.h"
@@ -10,6 +10,7 @@ struct Tile {
   Index col = 0;
   Index rows = 0;
   Index cols = 0;
+  Index depth = 0;  // The steps of k that are summed, from the first.
 };
 
 // Micro-kernels write whole blocks, so a tile's memory is padded to multiples of these.

@@ -71,18 +71,18 @@ struct BoundRule {
   [[nodiscard]] WorstCase worst_case(const Side& a, const Side& b, const Magnitudes& terms) const {
     const double addends = beta * terms.c + terms.bias;
     const double magnitude = alpha * terms.products + addends;
-    const double addend_quantum = std::min(beta_quantum * quantum_of(terms.c), quantum_of(terms.bias));
+    const double addend_quantum = lesser(beta_quantum * quantum_of(terms.c), quantum_of(terms.bias));
     const double product_quantum =
-        a.norm == 0 || b.norm == 0 ? infinity : a.quantum * b.quantum * alpha_quantum;
-    const double quantum = std::min(addend_quantum, product_quantum);
-    const double capacity = a.width * b.width <= chain_width ? total_capacity : chain_capacity;
-    const bool exact = magnitude < capacity * quantum && quantum >= least_quantum;
-    const double growth = std::min(a.growth, b.growth);
+        lesser(a.norm, b.norm) == 0 ? infinity : a.quantum * b.quantum * alpha_quantum;
+    const double quantum = lesser(addend_quantum, product_quantum);
+    const double capacity = a.width * b.width <= chain_width ? +total_capacity : +chain_capacity;
+    const bool exact = magnitude < (quantum >= least_quantum ? capacity * quantum : 0);
+    const double growth = lesser(a.growth, b.growth);
 
     // Where an input is Inf or NaN, the norms still bound the finite terms.
     const double finite_products = terms.products < infinity ? terms.products : a.norm * b.norm;
     const double reach =
-        (std::max(alpha, 1.0) * finite_products + (addends < infinity ? addends : 0)) * (1 + growth);
+        (greater(alpha, 1.0) * finite_products + (addends < infinity ? addends : 0)) * (1 + growth);
     const double tolerance = (growth + reference_error) * magnitude + underflow;
     return {exact ? 0 : tolerance, magnitude, reach >= overflow || a.erratic + b.erratic > 0};
   }
@@ -130,9 +130,10 @@ class Excess {
 
   [[nodiscard]] double operator()(double activated, double output) const {
     const bool outward = (activated - output) * output >= 0;
-    const double gap = std::max(leading_bit(outward ? output : output * (1 - 0x1p-53)) * spacing_, least_);
-    const double distance = std::abs(activated - output) - gap * (outward ? outward_ : 1 - outward_);
-    return std::max(distance * per_output_, std::numeric_limits<double>::denorm_min());
+    const double gap = greater(leading_bit(outward ? output : output * (1 - 0x1p-53)) * spacing_, least_);
+    const double distance =
+        std::abs(activated - output) - gap * (0.5 + (outward ? 1 : -1) * (outward_ - 0.5));
+    return greater(distance * per_output_, 0);
   }
 
  private:

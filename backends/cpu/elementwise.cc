@@ -1,41 +1,14 @@
 #include <algorithm>
 
 #include "backends/cpu/kernels.h"
+#include "backends/recipes.h"
 
 namespace gemmcheck::cpu {
 namespace {
 
-template <class Visit>
-void for_each_element(const Layout& layout, const Visit& visit) {
-  for (Index matrix = 0; matrix < layout.batch; ++matrix) {
-    for (Index row = 0; row < layout.rows; ++row) {
-      for (Index col = 0; col < layout.cols; ++col) visit(matrix, row, col);
-    }
-  }
-}
-
-float power_at_or_above(float value) {
-  return static_cast<float>(std::exp2(std::ceil(std::log2(double{value}))));
-}
-
-// How one block is stored and cast: x * multiplier / divisor.
-struct Factors {
-  float scale;
-  float multiplier;
-  float divisor;
-};
-
 Factors factors_for(const gc_problem& problem, float amax) {
-  const auto top = static_cast<float>(largest(dtype_of(problem.q)));
-  const auto adjusted = [&](float scale) {
-    return problem.power_of_two != 0 ? power_at_or_above(scale) : scale;
-  };
-  if (problem.recipe == GC_PADDLE) {
-    float multiplier = amax == 0 || std::isinf(amax) ? 1 : top / amax;
-    if (std::isinf(multiplier)) multiplier = static_cast<float>(largest(Dtype::bf16));
-    if (problem.power_of_two != 0) multiplier = std::ldexp(1.0F, std::ilogb(multiplier));
-    return {1 / multiplier, multiplier, 1};
-  }
+  const RecipeChoice choice(problem);
+  const float top = choice.top;
   if (problem.recipe == GC_MX_FLOOR || problem.recipe == GC_MX_CEIL) {
     const double exponent = problem.recipe == GC_MX_FLOOR ? std::logb(amax) - std::logb(top)
                                                           : std::ceil(std::log2(double{amax} / top));
@@ -43,14 +16,12 @@ Factors factors_for(const gc_problem& problem, float amax) {
     return {scale, 1, scale};
   }
   if (problem.recipe == GC_NVFP4) {
-    const float wanted = adjusted(amax / top / problem.global_scale);
+    const float wanted = choice.adjusted(amax / top / problem.global_scale);
     const auto scale = static_cast<float>(
         round_to(dtype_of(problem.scale.factors), wanted, {.overflow = Overflow::saturate}));
     return scale == 0 ? Factors{0, 0, 1} : Factors{scale, 1, scale * problem.global_scale};
   }
-  if (problem.recipe == GC_VLLM) return {adjusted(amax / top), 1, adjusted(amax / top)};
-  const float scale = adjusted(amax * (1 / top));
-  return {scale, problem.recipe == GC_SGLANG && problem.power_of_two == 0 ? top / amax : 1 / scale, 1};
+  return float_scale_factors(choice, amax);
 }
 
 void quantize_blocks(const gc_problem& problem, const Tensor& x, const Tensor& q, const Scale& scale) {

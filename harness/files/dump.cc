@@ -472,4 +472,19 @@ void load(const Reading& reading, const DumpOptions& options, const gc_problem& 
   }
 }
 
+Loaded::Loaded(const Reading& reading, const DumpOptions& options)
+    : problem(pack(reading.given.problem, reading.given.problem.beta == 0, nullptr, nullptr).problem) {
+  for (const Slot slot : all_slots) {
+    gc_tensor& tensor = tensor_at(problem, slot);
+    if (tensor.batch == 0 || (options.inputs_only && is_output(slot))) continue;
+    const Tensor& stored = reading.tensors[slot];
+    if (!stored.present() || stored.dtype != dtype_of(tensor) || stored.layout.count() == 0) {
+      problem = copy_.emplace(reading.given.problem, reading.given.placement.c_is_d).problem;
+      load(reading, options, problem);
+      return;
+    }
+    tensor = description_of(stored);
+  }
+}
+
 }  // namespace gemmcheck

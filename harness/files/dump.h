@@ -37,4 +37,16 @@ std::vector<Reading> readings_of(const TensorFile& file, const DumpOptions& opti
 // Copies the reading's tensors into a packed problem of its case.
 void load(const Reading& reading, const DumpOptions& options, const gc_problem& packed);
 
+// The reading's problem. It uses the file's own memory if that has everything in the right dtypes, and copies
+// if not.
+class Loaded {
+ public:
+  Loaded(const Reading& reading, const DumpOptions& options);
+
+  gc_problem problem;
+
+ private:
+  std::optional<Instance> copy_;
+};
+
 }  // namespace gemmcheck

@@ -1,7 +1,6 @@
 #include "harness/files/golden.h"
 
 #include <fmt/format.h>
-#include <xxhash.h>
 
 #include "harness/case_reader.h"
 #include "harness/inputs.h"
@@ -17,7 +16,7 @@ constexpr Index golden_format = 1;
 constexpr const char* format_key = "gemmcheck_format";
 
 std::string checksum_of(std::string_view name, std::string_view bytes) {
-  return fmt::format("{}:{:016x}", name, XXH3_64bits(bytes.data(), bytes.size()));
+  return fmt::format("{}:{:016x}", name, checksum(bytes));
 }
 
 // A tensor's shape is in the case line, so the two together cover everything.
@@ -95,10 +94,9 @@ void write_golden(const fs::path& path, const Job& job, const GoldenOptions& opt
                     .c_is_initial = c_is_initial};
   if (problem.op == GC_GEMM) metadata["arithmetic"] = to_string(contract.declaration.arithmetics);
   if (problem.op == GC_GEMM && !options.model.empty()) {
-    const Arithmetics model = arithmetics_for(problem, options.model);
-    require(model.size() == 1, "a model is one arithmetic, with no \"or\"");
-    compute_model(problem, model[0], c_is_initial);
-    metadata["model"] = model[0].text;
+    const Arithmetic model = parse_model(problem, options.model);
+    compute_model(problem, model, c_is_initial);
+    metadata["model"] = model.text;
   } else {
     compute_reference(problem);
   }

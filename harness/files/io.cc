@@ -5,6 +5,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <fstream>
@@ -82,8 +84,8 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   // Renaming over /dev/stdout or a pipe would replace it.
   is_stream_ = fs::exists(path_) && !fs::is_regular_file(path_);
   if (!is_stream_ && fs::is_symlink(path_)) path_ = fs::weakly_canonical(path_);
-  temporary_ = fs::absolute(path_).replace_filename(
-      fmt::format(".{:x}.{}.tmp", XXH3_64bits(path_.c_str(), path_.native().size()), getpid()));
+  temporary_ =
+      fs::absolute(path_).replace_filename(fmt::format(".{:x}.{}.tmp", checksum(path_.native()), getpid()));
 
   // A file with no name vanishes with the process. Network file systems do not offer that.
   int file = is_stream_ ? open(path_.c_str(), O_WRONLY | O_CLOEXEC)
@@ -142,13 +144,15 @@ std::vector<fs::path> files_in(const fs::path& folder, std::string_view extensio
   return files;
 }
 
+std::uint64_t checksum(std::string_view bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
 std::string file_stem(std::string_view line) {
   std::string stem;
   for (const char letter : line.substr(0, line.size() > 64 ? line.rfind(' ', 64) : line.size())) {
     if (letter == '=') continue;
     stem += std::isalnum(static_cast<unsigned char>(letter)) != 0 ? letter : '_';
   }
-  return fmt::format("{}-{:012x}", stem, XXH3_64bits(line.data(), line.size()) >> 16);
+  return fmt::format("{}-{:012x}", stem, checksum(line) >> 16);
 }
 
 }  // namespace gemmcheck

@@ -60,6 +60,9 @@ void make_folder(const std::filesystem::path& path);
 // The folder's regular files with this extension, in any letter case, sorted by name.
 std::vector<std::filesystem::path> files_in(const std::filesystem::path& folder, std::string_view extension);
 
+// XXH3, 64 bits.
+std::uint64_t checksum(std::string_view bytes);
+
 // A name for the files of a case line: its start, made safe, and a hash of all of it.
 std::string file_stem(std::string_view line);
 

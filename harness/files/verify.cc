@@ -82,8 +82,7 @@ Result verify_tensors(const TensorFile& file, const VerifyOptions& options) {
   result.run = {.backend = file.name, .cases = 1};
   std::optional<std::string> explanation;
   const auto judge_reading = [&](const Reading& reading) {
-    const Instance instance(reading.given.problem, reading.given.placement.c_is_d);
-    load(reading, options.dump, instance.problem);
+    const Loaded instance(reading, options.dump);
     if (options.criterion) return judge_by(*options.criterion, instance.problem);
     const Contract contract = contract_for(file, reading, options);
     Verdict verdict = judge(instance.problem, contract);

@@ -46,6 +46,7 @@ void Summary::add(const Result& result) {
     double& worst = share_by_depth[result.dtypes][depth];
     worst = std::max(worst, result.verdict.share);
   }
+  for (const auto& [corner, hits] : result.corners) corners[corner] += hits;
   if (const auto rmse = result.quantization_rmse) {
     const auto [least, greatest] = quantization_rmse.value_or(std::pair{*rmse, *rmse});
     quantization_rmse = {std::min(least, *rmse), std::max(greatest, *rmse)};

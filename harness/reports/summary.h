@@ -53,6 +53,7 @@ struct Summary {
   std::vector<Finding> findings;
   std::map<std::string, std::size_t> finding_numbers;
   std::optional<std::pair<double, double>> quantization_rmse;  // The least and the greatest.
+  std::map<std::string, Index> corners;
   std::set<std::string> backends;
 };
 

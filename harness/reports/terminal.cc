@@ -52,6 +52,7 @@ class Terminal : public Reporter {
     for (const std::string& backend : summary.backends) fmt::print("{}\n", backend);
     if (!summary.by_dtypes.empty()) fmt::print("{}", format_table(coverage_rows(summary), "<<>>>>><"));
     print_counts("Unsupported:", summary.unsupported_reasons, 8);
+    print_counts("Outputs that met each corner:", summary.corners, 20);
     print_counts("Known failures:", summary.known_reasons, 20);
     print_counts("Judged by a looser arithmetic than the default:", summary.looser_arithmetics, 20);
     if (const auto rmse = summary.quantization_rmse)

@@ -100,8 +100,9 @@ class Server {
     const gc_algorithm& algorithm = algorithms_[i];
     const gc_problem& problem = request.problem;
     gc_plan& plan = plans_[i] = {.size = sizeof plan};
-    if (algorithm.op != problem.op) return "is for another operation";
-    if (const std::uint32_t missing = problem.features & ~algorithm.features; missing != 0) {
+    if (!request.to_plan[i]) return "was not asked";
+    if (const std::uint32_t missing = problem.features & ~algorithm.features;
+        missing != 0 && algorithm.takes == nullptr) {
       return fmt::format("does not take {}", feature_names[std::countr_zero(missing)]);
     }
     if (const char* const refusal =
@@ -167,12 +168,15 @@ void describe(const gc_backend& backend, Greeting& greeting) {
                                  backend.algorithm_count));
   }
   greeting.version = backend.version != nullptr ? backend.version : "";
+  std::string takes;
   for (const gc_algorithm& algorithm : std::span(backend.algorithms, backend.algorithm_count)) {
     if (algorithm.name == nullptr || algorithm.run == nullptr)
       throw InputError("each algorithm of a backend needs a name and a run function");
     greeting.ops[greeting.algorithm_count] = algorithm.op;
     greeting.algorithms[greeting.algorithm_count++] = algorithm.name;
+    takes.append(algorithm.takes != nullptr ? algorithm.takes : "").append(";");
   }
+  greeting.takes = takes;
 }
 
 }  // namespace

@@ -3,18 +3,6 @@
 #include <algorithm>
 
 namespace gemmcheck {
-namespace {
-
-template <class Visit>
-void for_each_element(const Tensor& tensor, const Visit& visit) {
-  for (Index matrix = 0; matrix < tensor.layout.batch; ++matrix) {
-    for (Index row = 0; row < tensor.layout.rows; ++row) {
-      for (Index col = 0; col < tensor.layout.cols; ++col) visit(matrix, row, col);
-    }
-  }
-}
-
-}  // namespace
 
 Tensor RandomGemm::make_tensor(Dtype dtype, Index batch, Index rows, Index cols) {
   const Index step = one_in(6) ? 2 : 1;
@@ -55,7 +43,7 @@ double RandomGemm::draw(Dtype dtype) {
 Tensor RandomGemm::make_filled(Dtype dtype, Index batch, Index rows, Index cols) {
   const Tensor tensor = make_tensor(dtype, batch, rows, cols);
   const Cast cast{.overflow = flavour_ == Flavour::special ? Overflow::nonfinite : Overflow::saturate};
-  for_each_element(tensor, [&](Index matrix, Index row, Index col) {
+  for_each_element(tensor.layout, [&](Index matrix, Index row, Index col) {
     tensor.set_value(matrix, row, col, draw(dtype), cast);
   });
   return tensor;
@@ -77,7 +65,7 @@ void RandomGemm::make_scale(Operand& operand) {
         memory_.emplace_back(bytes_for(dtype, layout.batch * layout.batch_stride) + 1).data();
   }
   const bool powers = flavour_ == Flavour::integers || flavour_ == Flavour::ties;
-  for_each_element(scale.factors, [&](Index matrix, Index row, Index col) {
+  for_each_element(scale.factors.layout, [&](Index matrix, Index row, Index col) {
     double factor = powers ? power_of_two(static_cast<int>(below(5)) - 2) : 1.1 + uniform();
     if (flavour_ == Flavour::cancelling) factor = 1 + static_cast<double>(row) / 3;
     if (flavour_ >= Flavour::subnormal && dtype != Dtype::e8m0) factor = draw(dtype);
@@ -100,7 +88,7 @@ void RandomGemm::make_groups(Index count, Index m, Index k) {
 void RandomGemm::make_cancel() const {
   const Index half = gemm.a.values.layout.cols / 2;
   for (const Tensor* tensor : {&gemm.a.values, &gemm.b.values}) {
-    for_each_element(*tensor, [&](Index matrix, Index row, Index k) {
+    for_each_element(tensor->layout, [&](Index matrix, Index row, Index k) {
       if (k >= half) return;
       const double sign = tensor == &gemm.a.values ? -1 : 1;
       tensor->set_value(matrix, row, half + k, sign * tensor->value(matrix, row, k));

@@ -165,7 +165,8 @@ typedef struct gc_algorithm {
   gc_op op;
   uint32_t features;
 
-  /* Returns null to take the problem, or the reason not to. */
+  /* Returns null to take the problem, or the reason not to. A null function takes all, with a plan of zeros.
+   */
   const char* (*plan)(const gc_problem* problem, gc_plan* plan, const void* context);
 
   /* Returns null, or an error, which fails the case unless it starts with GC_UNSUPPORTED. It need not wait.
@@ -173,6 +174,11 @@ typedef struct gc_algorithm {
   const char* (*run)(const gc_problem* problem, const gc_call* call);
 
   const void* context;
+
+  /* In place of `op` and `features`: partial case lines, one to a line, such as "a=f16 d=f16,f32 alpha=*".
+   * Only cases that one of them describes are planned. Whatever it does not name keeps its default, and sizes
+   * are at least 1. */
+  const char* takes;
 } gc_algorithm;
 #define GC_UNSUPPORTED "unsupported: "
 

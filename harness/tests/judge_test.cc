@@ -1,0 +1,158 @@
+#include "harness/intervals.h"
+#include "harness/matchers.h"
+#include "harness/tests/helpers.h"
+#include "reference/convert.h"
+#include "reference/tests/machines.h"
+
+namespace gemmcheck {
+namespace {
+
+Verdict judged(const Instance& instance, const char* arithmetic = "") {
+  return judge(instance.problem, {{arithmetics_for(instance.problem, arithmetic)}});
+}
+
+void nudge(const Instance& instance, Index row, Index col, double amount) {
+  const Tensor d = view_of(instance.problem.d);
+  d.set_value(0, row, col, d.value(0, row, col) + amount);
+}
+
+TEST(Judge, ExactDataAllowsNotOneLastPlace) {
+  for (const std::string dtype : {"f64", "f32", "bf16", "e4m3"}) {
+    on_each_machine({2}, [&] {
+      const Instance instance =
+          solved("gemm m=70 n=90 k=3000 data=exact d=" + std::string(dtype == "f64" ? "f64" : "f32") +
+                 " a=" + dtype);
+      EXPECT_EQ(judged(instance).check, "exact");
+      const Tensor d = view_of(instance.problem.d);
+      d.set_code(0, 33, 71, d.code(0, 33, 71) + 1);
+      const Verdict verdict = judged(instance);
+      EXPECT_EQ(std::tuple(verdict.status, verdict.errors.count, verdict.errors.rows, verdict.errors.cols),
+                std::tuple(Status::fail, 1, "33", "71"))
+          << dtype;
+    });
+  }
+}
+
+TEST(Judge, NoiseCheckFindsSmallErrorsInDeepFp8) {
+  const std::string line = "gemm m=128 n=256 k=4096 a=e4m3 d=f32 a.scale=1x128 b.scale=128x128";
+  const Instance instance = solved(line, "hopper promote=128");
+  EXPECT_EQ(std::tuple(judged(instance).status, judged(instance).check), std::tuple(Status::pass, "noise"));
+  constexpr double rms = 64;
+  for (Index i = 0; i < 12; ++i) {
+    nudge(instance, 10 * i, 21 * i, 0.01 * rms);
+    EXPECT_EQ(judged(instance).errors.count, 1) << i;
+    nudge(instance, 10 * i, 21 * i, -0.01 * rms);
+  }
+}
+
+TEST(Judge, LooserArithmeticsMustBeDeclared) {
+  const std::vector<std::array<const char*, 2>> cases{
+      {"gemm m=32 n=32 k=4096 a=e4m3 d=f32 data=positive", "hopper"},
+      {"gemm m=32 n=32 k=256", "ampere"},
+      {"gemm m=32 n=32 k=512 a=f16 d=f32", "hopper acc=f16"},
+      {"gemm m=32 n=32 k=512 a=bf16 d=f32", "hopper split=128 partials=bf16"},
+      {"gemm m=32 n=32 k=32 a=f16 d=f32 a.data=subnormal", "ieee flush"},
+      {"gemm m=32 n=32 k=512 a=bf16 beta=1 data=exact", "ieee round_before_c"}};
+  for (const auto& [line, arithmetic] : cases) {
+    const Instance instance = solved(line, arithmetic);
+    EXPECT_EQ(judged(instance).status, Status::fail) << arithmetic;
+    EXPECT_NE(judged(instance, arithmetic).status, Status::fail) << arithmetic;
+  }
+}
+
+TEST(Judge, NanPassesOnlyWhereItIsRight) {
+  const Instance instance = solved("gemm m=8 n=8 k=16 a.plant=nan");
+  EXPECT_EQ(judged(instance).status, Status::pass);
+  view_of(instance.problem.d).set_value(0, 1, 1, not_a_number);
+  view_of(instance.problem.d).set_value(0, 0, 5, 0);
+  view_of(instance.problem.d).set_code(0, 4, 4, unwritten_code(Dtype::f32));
+  EXPECT_EQ(judged(instance).errors.count, 3);
+}
+
+TEST(Judge, DataThatZerosWouldPassIsInconclusive) {
+  EXPECT_EQ(judged(solved("gemm m=2 n=2 k=200000 a=f16 d=f32 data=alternating"), "ieee acc=f16").status,
+            Status::inconclusive);
+  EXPECT_EQ(judged(solved("gemm m=2 n=2 k=0")).status, Status::pass);
+}
+
+TEST(Judge, NamesPlainPatterns) {
+  const Instance instance = solved("gemm m=200 n=384 k=128 a=e4m3 a.scale=1x128 b.scale=128x128");
+  const auto pattern_with_zeros_in = [&](const Block& block) {
+    compute_reference(instance.problem);
+    const std::vector<double> zeros(block.cols);
+    write_block(view_of(instance.problem.d), block, zeros.data(), 0, {});
+    return judged(instance).errors.pattern;
+  };
+  EXPECT_EQ(pattern_with_zeros_in({0, 192, 0, 8, 384}), "zeros; last tile of 64 rows");
+  EXPECT_EQ(pattern_with_zeros_in({0, 0, 128, 200, 128}), "zeros; one block's scale: row block 1 of b");
+}
+
+TEST(Judge, IntervalsAreAsSharpAsTheVerdict) {
+  const Instance instance = solved("gemm m=5 n=6 k=700 a=e4m3 d=f32 a.scale=1x128 beta=0.5");
+  const Intervals intervals =
+      acceptable_intervals(instance.problem, {{arithmetics_for(instance.problem, "")}});
+  const Tensor d = view_of(instance.problem.d);
+  for_each_element(d.layout, [&](Index matrix, Index row, Index col) {
+    const Code original = d.code(matrix, row, col);
+    for (const auto& [end, outward] :
+         {std::pair{&intervals.low, -INFINITY}, std::pair{&intervals.high, INFINITY}}) {
+      const auto limit = static_cast<float>(end->value(matrix, row, col));
+      d.set_value(matrix, row, col, limit);
+      EXPECT_EQ(judged(instance).status, Status::pass);
+      d.set_value(matrix, row, col, std::nextafter(limit, outward));
+      EXPECT_EQ(judged(instance).status, Status::fail);
+    }
+    d.set_code(matrix, row, col, original);
+  });
+}
+
+TEST(Judge, ApproximateDivisionAllowsEitherNeighbourOfATie) {
+  const Instance instance = solved("quantize rows=16 cols=256 x=f32 data=ties");
+  compute_reference(instance.problem, 1 + 0x1p-22F);
+  EXPECT_EQ(judged(instance).status, Status::fail);
+  EXPECT_EQ(judged(instance, "ieee division=approximate").status, Status::pass);
+  compute_reference(instance.problem, 1.01F);
+  EXPECT_EQ(judged(instance, "ieee division=approximate").status, Status::fail);
+}
+
+TEST(Criteria, EachHasItsOwnLimit) {
+  const auto passes = [](Criterion criterion, Dtype dtype, double expected, double actual) {
+    const OwnedTensor x(dtype, 1, 3, 3000);
+    const OwnedTensor y(dtype, 1, 3, 3000);
+    fill(x, expected);
+    fill(y, criterion == Criterion::rmse ? actual : expected);
+    y.set_value(0, 2, 2500, actual);
+    return compare(criterion, x, y).passed;
+  };
+  const std::vector<std::tuple<Criterion, Dtype, double, double, double>> limits{
+      {Criterion::equal, Dtype::f32, 0.0, -0.0, 1e-45},
+      {Criterion::allclose, Dtype::f32, 100, 100.0009, 100.0011},
+      {Criterion::allclose, Dtype::f16, 0, 0.0009, 0.0011},
+      {Criterion::allclose, Dtype::i32, 1e6, 1e6, 1e6 + 1},
+      {Criterion::ulp, Dtype::f64, 1, 1 + 0x4p-52, 1 + 0x5p-52},
+      {Criterion::relative, Dtype::f32, 0.1, 0.1009, 0.1011},
+      {Criterion::relative, Dtype::f16, 100, 101.9, 102.2},
+      {Criterion::rmse, Dtype::f32, 1, 1.059, 1.061}};
+  for (const auto& [criterion, dtype, expected, inside, outside] : limits) {
+    EXPECT_TRUE(passes(criterion, dtype, expected, inside)) << inside;
+    EXPECT_FALSE(passes(criterion, dtype, expected, outside)) << outside;
+  }
+  EXPECT_FALSE(passes(Criterion::allclose, Dtype::f32, infinity, infinity));
+  EXPECT_FALSE(
+      compare(Criterion::allclose, OwnedTensor(Dtype::f32, 1, 2, 3), OwnedTensor(Dtype::f32, 1, 3, 2))
+          .passed);
+}
+
+TEST(Matchers, MatchOnlyWhatIsRight) {
+  const Instance instance = solved("gemm m=4 n=5 k=6");
+  EXPECT_THAT(gemm_of(instance.problem), HasRightOutput());
+  nudge(instance, 1, 1, 1e-3);
+  EXPECT_THAT(gemm_of(instance.problem), testing::Not(HasRightOutput()));
+  Checker zeros({.backend = test_backend("misbehaving", "zeros")});
+  EXPECT_THAT("gemm m=1,2 n=3 k=4", PassesOn(zeros));
+  EXPECT_THAT("gemm m=2,3 n=3 k=4", testing::Not(PassesOn(zeros)));
+  EXPECT_THAT("gemm m=2 n=3 k=4 a=f16", testing::Not(PassesOn(zeros)));
+}
+
+}  // namespace
+}  // namespace gemmcheck

@@ -1,0 +1,207 @@
+// Prints the table of planted faults in docs/fuzzing.md: which gemmcheck catches, and which the other
+// checkers' rules catch on their own shapes and data. Those run as they do at home: in one process, on plain,
+// zeroed memory.
+#include <fmt/format.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "backends/faulty/fault.h"
+#include "harness/footprint.h"
+#include "harness/inputs.h"
+#include "harness/session.h"
+#include "properties/built_in.h"
+#include "properties/generators.h"
+#include "reference/convert.h"
+
+namespace gemmcheck {
+namespace {
+
+// Whether the outputs of a packed problem pass.
+using Rule = std::function<bool(const gc_problem&)>;
+
+struct OtherChecker {
+  std::string name;
+  std::string cases;  // A suite's name, or case lines.
+  Rule rule;
+};
+
+Rule by(Criterion criterion) {
+  return
+      [criterion](const gc_problem& problem) { return judge_by(criterion, problem).status == Status::pass; };
+}
+
+// Calls visit(expected, actual) on each output.
+void for_each_output(const gc_problem& problem,
+                     const std::function<void(double, double, const Element&)>& visit) {
+  const Instance exact = Instance::with_fresh_outputs(problem);
+  compute_reference(exact.problem);
+  const Tensor d = view_of(problem.d);
+  const auto visit_one = [&](Index matrix, Index row, Index col) {
+    visit(view_of(exact.problem.d).value(matrix, row, col), d.value(matrix, row, col), {matrix, row, col});
+  };
+  if (problem.grouping == GC_UNGROUPED) {
+    for_each_element(d.layout, visit_one);
+    return;
+  }
+  for (const Slice& slice : slices_of(gemm_of(problem))) {
+    for_each_element({.batch = 1, .rows = slice.rows, .cols = problem.n}, [&](Index, Index row, Index col) {
+      visit_one(slice.d_matrix, slice.first_row + row, col);
+    });
+  }
+}
+
+Rule within(const std::function<std::pair<double, double>(Dtype)>& tolerances) {
+  return [tolerances](const gc_problem& problem) {
+    const std::pair<double, double> limits = tolerances(dtype_of(problem.d));
+    bool passes = true;
+    for_each_output(problem, [&](double x, double y, const Element&) {
+      passes = passes && std::abs(x - y) <= limits.second + limits.first * std::abs(x);
+    });
+    return passes;
+  };
+}
+
+bool netlib_rule(const gc_problem& problem) {
+  const Gemm gemm = gemm_of(problem);
+  bool passes = true;
+  for_each_output(problem, [&](double x, double y, const Element& at) {
+    double magnitude = std::abs(gemm.beta * gemm.c_at(0, at.row, at.col));
+    for (Index k = 0; k < problem.k; ++k)
+      magnitude +=
+          std::abs(gemm.alpha * gemm.a.values.value(0, at.row, k) * gemm.b.values.value(0, at.col, k));
+    passes = passes && std::abs(x - y) <= 32 * roundoff(gemm.d.dtype) * magnitude;
+  });
+  return passes;
+}
+
+bool deepgemm_rule(const gc_problem& problem) {
+  double differences = 0;
+  double squares = 0;
+  for_each_output(problem, [&](double x, double y, const Element&) {
+    differences += (x - y) * (x - y);
+    squares += x * x + y * y;
+  });
+  return differences < 1e-3 * squares;
+}
+
+// The last three have no fixed shapes that a CPU can run quickly, so these stand for what their users
+// typically pick.
+std::vector<OtherChecker> other_checkers() {
+  const auto kernel_bench = [](Dtype dtype) {
+    return dtype == Dtype::f32 ? std::pair{1e-4, 1e-4} : std::pair{1e-2, 1e-2};
+  };
+  const auto assert_close = [](Dtype dtype) {
+    return std::pair{dtype == Dtype::f32 ? 1.3e-6 : (dtype == Dtype::f16 ? 1e-3 : 1.6e-2), 1e-5};
+  };
+  return {{"paddle-fp8", "paddle-fp8", by(Criterion::rmse)},
+          {"cutlass-gemv", "cutlass-gemv", by(Criterion::equal)},
+          {"ck", "ck", by(Criterion::allclose)},
+          {"paddle-blas", "paddle-blas", by(Criterion::ulp)},
+          {"megengine", "megengine", by(Criterion::relative)},
+          {"Netlib",
+           "gemm m=0..3,5,9 n=0..3,5,9 k=0..3,5,9 a=f32,f64 c=d alpha=0,1,0.7 beta=0,1,1.3 a.order=row,col "
+           "b.order=row,col d.order=col a.pad=1 b.pad=1 d.pad=1 data=uniform",
+           netlib_rule},
+          {"DeepGEMM",
+           "gemm m=1,128 n=576,2112 k=512,7168 a=e4m3 a.scale=1x128 a.scale.order=col b.scale=128x128\n"
+           "gemm m=512 n=512 k=2048 a=e4m3 a.scale=1x128 a.scale.order=col b.scale=128x128 "
+           "groups=100:300:57:200 groups.by=counts",
+           deepgemm_rule},
+          {"KernelBench", "gemm m=1024 n=1024 k=1024 a=f32,f16,bf16 b.order=col data=positive",
+           within(kernel_bench)},
+          {"assert_close", "gemm m=1,64,128 n=64,256 k=16,64 a=f32,f16,bf16", within(assert_close)}};
+}
+
+// Returns whether the rule passes the fault's output, or a correct kernel's if there is no fault.
+bool passes(const Case& given, const Rule& rule, const faulty::Fault* fault) {
+  const Instance packed(given.problem, given.placement.c_is_d);
+  generate_inputs(given, packed.problem);
+  gc_problem placed = given.problem;
+  std::vector<std::vector<std::byte>> memory;
+  for (const Slot slot : all_slots) {
+    if (!view_of(placed, slot).present()) continue;
+    constexpr Index margin = 1 << 16;
+    const Footprint footprint(view_of(placed, slot), INT64_MAX);
+    tensor_at(placed, slot).data =
+        memory.emplace_back(footprint.span + 2 * margin).data() + margin - footprint.lowest;
+  }
+  if (given.placement.c_is_d) placed.c = placed.d;
+  copy_inputs(packed.problem, placed);
+  fault != nullptr ? fault->run(placed) : faulty::compute(placed);
+  faulty::release_copies();
+  copy_outputs(placed, packed.problem);
+  return rule(packed.problem);
+}
+
+// A case that fails a correct kernel too catches nothing.
+bool catches(const OtherChecker& checker, const CaseList& cases, const faulty::Fault& fault) {
+  for (Index i = 0; i < cases.size(); ++i) {
+    const Case given = cases.at(i).given;
+    if (given.problem.op == fault.op && fault.triggers(given.problem) &&
+        !passes(given, checker.rule, &fault) && passes(given, checker.rule, nullptr))
+      return true;
+  }
+  return false;
+}
+
+std::string gemmcheck_catches(const faulty::Fault& fault) try {
+  Reports reports;
+  Session session(
+      {.check = {.backend = fmt::format("faulty:{}", fault.name)}, .fail_fast = true, .shrink_seconds = 0},
+      reports);
+  CaseList cases;
+  cases.add_suite("conformance");
+  const CaseGenerator generator(session.checker());
+  cases.set_generator([&](Index number) { return generator.at(0, number); });
+  session.run(cases);
+  return reports.finish() == something_failed ? "yes" : "NO";
+} catch (const NoDevice&) {
+  return "needs a GPU";
+}
+
+// In a child, where a crash or a hang counts as a catch, and no threads have run yet.
+bool is_true_in_child(const std::function<bool()>& test) {
+  std::fflush(stdout);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(120);
+    _exit(test() ? 1 : 0);
+  }
+  int status = 0;
+  waitpid(child, &status, 0);
+  return status != 0;
+}
+
+void print_table() {
+  register_built_in_properties();
+  const std::vector<OtherChecker> checkers = other_checkers();
+  std::vector<CaseList> lists(checkers.size());
+  for (std::size_t i = 0; i < checkers.size(); ++i)
+    checkers[i].cases.starts_with("gemm") ? lists[i].add_text(checkers[i].cases, "")
+                                          : lists[i].add_suite(checkers[i].cases);
+  std::vector<std::vector<std::string>> others;
+  for (const faulty::Fault& fault : faulty::all_faults()) {
+    others.emplace_back();
+    for (std::size_t i = 0; i < checkers.size() && fault.launch == nullptr; ++i) {
+      if (is_true_in_child([&] { return catches(checkers[i], lists[i], fault); }))
+        others.back().push_back(checkers[i].name);
+    }
+  }
+  fmt::print("| Kind | Fault | What it does | gemmcheck | Others that catch it |\n|---|---|---|---|---|\n");
+  for (std::size_t i = 0; i < others.size(); ++i) {
+    const faulty::Fault& fault = faulty::all_faults()[i];
+    const std::string none = fault.launch != nullptr ? "not tried" : "none";
+    fmt::print("| {} | `{}` | {} | {} | {} |\n", fault.kind, fault.name, fault.description,
+               gemmcheck_catches(fault),
+               others[i].empty() ? none : fmt::to_string(fmt::join(others[i], ", ")));
+    std::fflush(stdout);
+  }
+}
+
+}  // namespace
+}  // namespace gemmcheck
+
+int main() try { gemmcheck::print_table(); } catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

@@ -1,0 +1,231 @@
+// The binding. Tensors cross it as raw bits and a dtype's name, since NumPy and older DLPack lack the narrow
+// formats.
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/function.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include "harness/case_reader.h"
+#include "harness/files/stored_views.h"
+#include "harness/files/verify.h"
+#include "harness/inputs.h"
+#include "harness/judge.h"
+#include "harness/worker/serve.h"
+
+namespace gemmcheck {
+namespace {
+
+namespace nb = nanobind;
+
+using Given = std::pair<nb::ndarray<nb::ro, nb::device::cpu, nb::any_contig>, std::string>;
+using GivenTensors = std::map<std::string, Given>;
+using Returned = std::map<std::string, std::pair<nb::ndarray<nb::numpy>, std::string>>;
+
+StoredTensor stored(const std::string& name, const Given& given) {
+  const auto& [array, type] = given;
+  StoredTensor tensor{.name = name,
+                      .type = type,
+                      .bits = array.dtype().bits,
+                      .shape = {array.shape_ptr(), array.shape_ptr() + array.ndim()},
+                      .bytes = {static_cast<const char*>(array.data()), array.nbytes()}};
+  Index stride = 1;
+  for (std::size_t axis = array.ndim(); axis-- > 0; stride *= tensor.shape[axis]) {
+    tensor.column_major =
+        tensor.column_major || (array.size() > 0 && tensor.shape[axis] > 1 && array.stride(axis) != stride);
+  }
+  if (type == "uint16" || type == "int16") return tensor;
+  tensor.dtype = parse_dtype(type);
+
+  // PyTorch counts bytes of 4-bit pairs.
+  if (type.ends_with("_x2")) {
+    tensor.bits = 4;
+    tensor.shape.back() *= 2;
+  }
+  require(tensor.bits == format_of(*tensor.dtype).storage_bits,
+          name + " holds one 4-bit element to a byte; pack two");
+  return tensor;
+}
+
+TensorFile as_file(const GivenTensors& tensors) {
+  TensorFile file{.name = "the tensors"};
+  for (const auto& [name, given] : tensors) file.tensors.push_back(stored(name, given));
+  return file;
+}
+
+// Integers as wide as the elements. 4-bit elements come in pairs.
+template <class... Framework>
+nb::ndarray<Framework...> raw_array(const Tensor& tensor, bool with_batch, nb::handle owner,
+                                    int device_type = nb::device::cpu::value, int device = 0) {
+  const Layout& layout = tensor.layout;
+  std::vector<std::size_t> shape{static_cast<std::size_t>(layout.batch),
+                                 static_cast<std::size_t>(layout.rows),
+                                 static_cast<std::size_t>(layout.cols)};
+  std::vector<std::int64_t> strides{layout.batch_stride, layout.row_stride, layout.col_stride};
+  if (layout.tiling != Tiling::none) {
+    shape = {shape[0], static_cast<std::size_t>(layout.tiled_size())};
+    strides = {strides[0], 1};
+  } else if (is_nibble(tensor.dtype)) {
+    const std::size_t packed_axis = layout.col_stride == 1 ? 2 : 1;
+    shape[packed_axis] = (shape[packed_axis] + 1) / 2;
+    for (std::size_t axis = 0; axis < 3; ++axis) strides[axis] /= axis == packed_axis ? 1 : 2;
+  }
+  const std::size_t first = with_batch ? 0 : 1;
+  const auto bits = static_cast<std::uint8_t>(8 * bytes_for(tensor.dtype, 1));
+  const auto code =
+      static_cast<std::uint8_t>(bits == 8 ? nb::dlpack::dtype_code::UInt : nb::dlpack::dtype_code::Int);
+  return {tensor.data,     shape.size() - first, &shape[first], owner,
+          &strides[first], {code, bits, 1},      device_type,   device};
+}
+
+// The arrays share `owner`, which holds their memory.
+Returned arrays_of(const gc_problem& packed, bool outputs, std::unique_ptr<Instance> owner) {
+  const nb::capsule capsule(owner.release(), [](void* instance) noexcept {
+    std::default_delete<Instance>()(static_cast<Instance*>(instance));
+  });
+  Returned arrays;
+  for (const Slot slot : all_slots) {
+    const Tensor tensor = view_of(packed, slot);
+    if (!tensor.present() || is_output(slot) != outputs) continue;
+    arrays[std::string(name_of(slot))] = {raw_array<nb::numpy>(tensor, tensor.layout.batch > 1, capsule),
+                                          std::string(name_of(tensor.dtype))};
+  }
+  return arrays;
+}
+
+Returned compute(const GivenTensors& tensors, const std::string& case_text, const std::string& model) {
+  const TensorFile file = as_file(tensors);
+  std::unique_ptr<Instance> outputs;
+  {
+    const nb::gil_scoped_release unlocked;
+    const DumpOptions options{case_text, {}, true};
+    const Reading reading = readings_of(file, options)[0];
+    const Loaded inputs(reading, options);
+    outputs = std::make_unique<Instance>(Instance::with_fresh_outputs(inputs.problem));
+    if (model.empty()) {
+      compute_reference(outputs->problem);
+    } else {
+      compute_model(outputs->problem, parse_model(outputs->problem, model), reading.c_is_initial);
+    }
+  }
+  const gc_problem problem = outputs->problem;
+  return arrays_of(problem, true, std::move(outputs));
+}
+
+Returned generate(const std::string& line) {
+  const Case given(line);
+  auto instance = std::make_unique<Instance>(given.problem, given.placement.c_is_d);
+  const gc_problem problem = instance->problem;
+  generate_inputs(given, problem);
+  return arrays_of(problem, false, std::move(instance));
+}
+
+// The result as a line of JSON, and in words.
+std::pair<std::string, std::string> verify(const GivenTensors& tensors, const std::string& case_text,
+                                           const std::string& arithmetic, bool bit_accurate) {
+  const TensorFile file = as_file(tensors);
+  const nb::gil_scoped_release unlocked;
+  const Result result =
+      verify_tensors(file, {.dump = {case_text}, .arithmetic = arithmetic, .bit_accurate = bit_accurate});
+  return {to_json_line(result), result.line + "\n" + describe_failure(result, "  ")};
+}
+
+std::tuple<bool, double, Index> compare_tensors(const std::string& criterion, const Given& expected,
+                                                const Given& actual) {
+  const Comparison comparison =
+      compare(parse_choice<Criterion>("criterion", criterion, criterion_names),
+              matrix_view(stored("expected", expected), {}), matrix_view(stored("actual", actual), {}));
+  return {comparison.passed, comparison.figure, comparison.mismatches};
+}
+
+// A Python function as an algorithm.
+struct PythonKernel {
+  std::string name;
+  std::string takes;
+  std::string arithmetic;
+  std::string device;
+  std::string version;
+  nb::object call;  // Returns None, or the text of an error.
+  int device_number = 0;
+  std::string error;
+};
+
+const char* plan_kernel(const gc_problem* /*problem*/, gc_plan* plan, const void* context) {
+  plan->arithmetic = static_cast<const PythonKernel*>(context)->arithmetic.c_str();
+
+  // What PyTorch's own tensors have at least, and what Triton assumes of them.
+  plan->alignment = 16;
+  return nullptr;
+}
+
+const char* run_kernel(const gc_problem* problem, const gc_call* call) {
+  auto& kernel = *static_cast<PythonKernel*>(const_cast<void*>(call->context));
+  const int device_type = kernel.device == "cuda" ? nb::device::cuda::value : nb::device::cpu::value;
+  nb::dict tensors;
+  for (const Slot slot : all_slots) {
+    const Tensor tensor = view_of(*problem, slot);
+    if (!tensor.present()) continue;
+    const bool with_batch =
+        tensor.layout.batch > 1 || (problem->grouping != GC_UNGROUPED && slot != Slot::groups &&
+                                    slot != Slot::bias && tensor.layout.batch == problem->batch);
+    const nb::object array = nb::cast(raw_array<>(tensor, with_batch, {}, device_type, kernel.device_number),
+                                      nb::rv_policy::reference);
+    tensors[std::string(name_of(slot)).c_str()] = nb::make_tuple(array, std::string(name_of(tensor.dtype)));
+  }
+  const std::map<std::string, double> scalars{{"alpha", problem->alpha},
+                                              {"beta", problem->beta},
+                                              {"d_scale", problem->d_scale},
+                                              {"value", problem->value}};
+  const nb::object error = kernel.call(tensors, scalars, reinterpret_cast<std::uintptr_t>(call->stream));
+  return error.is_none() ? nullptr : (kernel.error = nb::cast<std::string>(error)).c_str();
+}
+
+// `load` returns an object with the fields of a PythonKernel, or the text of an error.
+void serve_kernel(const std::string& modules, int device_index, const nb::callable& load) {
+  WorkerSetup setup{.modules = modules, .device_index = device_index};
+  PythonKernel kernel;
+  gc_algorithm algorithm{};
+  serve(setup, [&] {
+    const nb::object loaded = load();
+    if (nb::isinstance<nb::str>(loaded)) throw InputError(nb::cast<std::string>(loaded));
+    const auto text = [&](const char* field) { return nb::cast<std::string>(loaded.attr(field)); };
+    kernel = {text("name"),
+              text("takes"),
+              text("arithmetic"),
+              text("device"),
+              text("version"),
+              loaded.attr("call"),
+              nb::cast<int>(loaded.attr("device_number"))};
+    setup.recompiles = text("recompiles");
+    algorithm = {.name = kernel.name.c_str(),
+                 .plan = plan_kernel,
+                 .run = run_kernel,
+                 .context = &kernel,
+                 .takes = kernel.takes.c_str()};
+    return gc_backend{sizeof(gc_backend), kernel.version.c_str(), kernel.device.c_str(), &algorithm, 1};
+  });
+}
+
+}  // namespace
+}  // namespace gemmcheck
+
+NB_MODULE(_core, module) {  // NOLINT: nanobind's macro
+  using namespace gemmcheck;
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const InputError& error) {
+      PyErr_SetString(PyExc_ValueError, error.what());
+    }
+  });
+  module.attr("version") = GEMMCHECK_VERSION;
+  module.def("compute", compute);
+  module.def("generate", generate);
+  module.def("verify", verify);
+  module.def("compare", compare_tensors);
+  module.def("serve", serve_kernel);
+}

@@ -1,0 +1,100 @@
+"""Python functions as backends."""
+
+import inspect
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+PROGRAM = Path(__file__).parent / "bin" / "gemmcheck"
+
+# A function that has one of these parameters takes any value for it.
+_OPTIONAL_WORDS = ("alpha", "beta", "bias", "d_scale")
+_PARAMETERS = (*_OPTIONAL_WORDS, "a", "b", "c", "a_scale", "b_scale", "groups", "x", "value", "d", "q", "scale", "q_transposed", "scale_transposed")
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A function, which can still be called as it was, and what it says about itself."""
+
+    function: Callable[..., Any]
+    takes: Sequence[str]
+    multiples: Mapping[str, int] = field(default_factory=dict)
+    arith: str = ""
+    device: str = "cpu"
+    framework: str = "torch"
+    recompiles: str = ""
+
+    def __post_init__(self) -> None:
+        if self.device not in ("cpu", "cuda") or self.framework not in ("torch", "numpy"):
+            raise ValueError('device is "cpu" or "cuda", and framework is "torch" or "numpy"')
+        for name, parameter in inspect.signature(self.function).parameters.items():
+            if name not in _PARAMETERS and parameter.default is parameter.empty:
+                raise ValueError(f"gemmcheck has nothing to pass as {name!r}; it passes {', '.join(_PARAMETERS)}")
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.function(*arguments, **keywords)
+
+    @property
+    def parameters(self) -> list[str]:
+        return [name for name in inspect.signature(self.function).parameters if name in _PARAMETERS]
+
+    @property
+    def patterns(self) -> str:
+        """The `takes` of the C interface."""
+        words = [f"{size}={step}..{step * 10**7}:{step}" for size, step in self.multiples.items()]
+        free = [key for key in _OPTIONAL_WORDS if key in self.parameters]
+        return "\n".join(
+            " ".join([line, *words, *(f"{key}=*" for key in free if f" {key}=" not in f" {line}")]) for line in self.takes
+        )
+
+
+def backend(
+    *takes: str,
+    multiples: Mapping[str, int] | None = None,
+    arith: str = "",
+    device: str = "cpu",
+    framework: str = "torch",
+    recompiles: str = "",
+) -> Callable[[Callable[..., Any]], Backend]:
+    """Makes a module's function a backend, to be named as py:FILE:NAME or given to `check`.
+
+    Each of `takes` is a partial case line, such as "a=f16,bf16 b.order=row,col", with the dtypes, scales and layouts
+    that the function takes. It gets its tensors by parameter name, and returns its outputs or fills them.
+    `multiples` is as in {"n": 128}, and `recompiles` names the sizes whose every new value costs a compilation.
+    """
+    return lambda function: Backend(function, takes or ("a=f32",), multiples or {}, arith, device, framework, recompiles)
+
+
+def environment() -> dict[str, str]:
+    """For the program, so that its Python workers are this interpreter and find this package."""
+    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), *sys.path[1:]]))
+    return {"GEMMCHECK_PYTHON": sys.executable, **os.environ, "PYTHONPATH": path}
+
+
+def check(kernel: Backend | str, *cases: str, suite: str | None = None, options: Sequence[str] = ()) -> list[dict[str, Any]]:
+    """Runs `gemmcheck check`, and raises AssertionError with its report unless it passes. Returns the results.
+
+    `kernel` may also be any backend's name. With no cases and no suite, the conformance suite runs.
+    """
+    __tracebackhide__ = True
+    if isinstance(kernel, Backend):
+        source = Path(inspect.getfile(kernel.function))
+        if kernel.function.__qualname__ != kernel.function.__name__ or not source.is_file():
+            raise ValueError("a backend runs in another process, so it must be at the top level of a Python file")
+        kernel = f"py:{source.resolve()}:{kernel.function.__name__}"
+    with tempfile.TemporaryDirectory() as folder:
+        results = Path(folder) / "results.jsonl"
+        command = [str(PROGRAM), "check", "--backend", kernel, "--json", str(results), *options]
+        command += [*(["--suite", suite] if suite else []), *cases]
+        run = subprocess.run(command, env=environment(), capture_output=True, text=True, errors="replace", check=False)
+        if run.returncode == 2:
+            raise ValueError(run.stderr.strip())
+        if run.returncode != 0:
+            raise AssertionError(f"gemmcheck exited with {run.returncode}\n{run.stdout}{run.stderr}")
+        return [json.loads(line) for line in results.read_text().splitlines()]
