@@ -30,7 +30,7 @@ if(CUDAToolkit_FOUND)
   gemmcheck_add_module(cuda DIRECTORY backends SOURCES cuda/backend.cu cuda/elementwise.cu cuda/gemv.cu cuda/mma.cu
     cuda/quantize.cu cuda/simt.cu cuda/wgmma.cu)
   gemmcheck_add_module(cublas DIRECTORY backends
-    SOURCES cublas/backend.cc cublas/classic.cc cublas/lt.cc cublas/lt_scales.cc
+    SOURCES cublas/backend.cc cublas/classic.cc cublas/copy.cu cublas/lt.cc cublas/lt_scales.cc
     LIBRARIES CUDA::cublas CUDA::cublasLt CUDA::cudart_static)
   if(GEMMCHECK_TESTS)
     add_subdirectory(examples)

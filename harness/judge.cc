@@ -82,6 +82,26 @@ Instance blank_expectation(const gc_problem& problem) {
   return expected;
 }
 
+// A compiler may fuse either multiplication of a requantizing epilogue with the addition that follows it.
+// Moving alpha and beta by two last places, each way, reaches further than that can.
+void allow_fused_steps(const gc_problem& problem, Expectation& expected) {
+  const Tensor lowest = view_of(expected.one_end.problem.d);
+  const Tensor highest = view_of(expected.other_end.emplace(blank_expectation(problem)).problem.d);
+  copy_codes(lowest, highest);
+  Instance moved = blank_expectation(problem);
+  for (const int corner : {0, 1, 2, 3}) {
+    moved.problem.alpha = problem.alpha * (corner % 2 == 0 ? 1 - 0x1p-22 : 1 + 0x1p-22);
+    moved.problem.beta = problem.beta * (corner / 2 == 0 ? 1 - 0x1p-22 : 1 + 0x1p-22);
+    compute_reference(moved.problem);
+    for_each_element(lowest.layout, [&](Index matrix, Index row, Index col) {
+      const double value = view_of(moved.problem.d).value(matrix, row, col);
+      if (value < lowest.value(matrix, row, col)) lowest.set_value(matrix, row, col, value);
+      if (value > highest.value(matrix, row, col)) highest.set_value(matrix, row, col, value);
+    });
+  }
+  expected.check = Check::bounded;
+}
+
 Verdict judge_spare_rows(const gc_problem& problem, const Contract& contract) {
   const Gemm gemm = gemm_of(problem);
   const auto expected_code = [&](const Element& at) {
@@ -148,6 +168,10 @@ Expectation expectation_for(const gc_problem& problem, const Contract& contract)
     expected.check = Check::bounded;
   } else {
     compute_reference(expected.one_end.problem);
+    const bool has_real_addend =
+        problem.beta != 0 || (problem.bias.batch > 0 && !is_integer(dtype_of(problem.bias)));
+    if (problem.op == GC_GEMM && problem.d.dtype != GC_I32 && has_real_addend)
+      allow_fused_steps(problem, expected);
   }
   return expected;
 }

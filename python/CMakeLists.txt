@@ -27,6 +27,6 @@ if(GEMMCHECK_TESTS)
   add_library(mpfr_loop MODULE bench/mpfr_loop.cc)
   target_link_libraries(mpfr_loop PRIVATE PkgConfig::mpfr)
 
-  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/tests)
+  add_test(NAME python COMMAND ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/tests)
   set_tests_properties(python PROPERTIES TIMEOUT 900 COST 1000 ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
 endif()

@@ -67,6 +67,13 @@ Scalar::Scalar(double value, cublasComputeType_t type) {
   Tensor{type == CUBLAS_COMPUTE_32I ? Dtype::i32 : dtype, {}, bytes_.data()}.set_value(0, 0, 0, value);
 }
 
+std::string with_declared_epilogue(std::string_view arithmetic, const gc_problem& problem) {
+  if (problem.beta != 1 || (problem.d.dtype != GC_F16 && problem.d.dtype != GC_BF16))
+    return std::string(arithmetic);
+  if (!arithmetic.empty()) return std::string(arithmetic) + " round_before_c";
+  return "ieee round_before_c or ampere round_before_c or hopper round_before_c";
+}
+
 void upload_scalar(double value, void* destination, const gc_call& call) {
   // A recorded graph reads it again when it is replayed.
   static float source = 0;

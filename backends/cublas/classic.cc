@@ -1,6 +1,4 @@
 // The algorithms of the classic cuBLAS interface, which updates its output in place.
-#include <cuda_runtime_api.h>
-
 #include "backends/cublas/common.h"
 
 namespace gemmcheck::cublas {
@@ -20,9 +18,9 @@ const char* plan_types(const gc_problem& problem, gc_plan& plan) {
   if (!pairs || problem.b.dtype != input || problem.c.dtype != output)
     return "has no such combination of dtypes";
   if (output != GC_I32 && (problem.features & GC_GLOBAL_SCALES) != 0) return "does not take global scales";
-  const bool c_copies = problem.c.row_stride == problem.d.row_stride &&
-                        problem.c.col_stride == problem.d.col_stride && as_blas_matrix(problem.d);
-  if ((problem.features & GC_SEPARATE_C) != 0 && !c_copies) return "needs c laid out as d is";
+  static std::string arithmetic;
+  arithmetic = with_declared_epilogue("", problem);
+  plan.arithmetic = arithmetic.c_str();
   plan.workspace_bytes = library_workspace_bytes;
   plan.alignment = input == GC_I8 ? 4 : 0;
   plan.promises = GC_DETERMINISTIC | GC_CAPTURABLE;
@@ -31,15 +29,7 @@ const char* plan_types(const gc_problem& problem, gc_plan& plan) {
 
 void prepare_output(const gc_problem& problem, const gc_call& call) {
   write_carried_scale(problem, call);
-  if (problem.c.data == problem.d.data) return;
-  const BlasMatrix d = as_blas_matrix(problem.d).value();
-  const Index size = bytes_for(dtype_of(problem.d), 1);
-  for (Index i = 0; i < problem.batch; ++i) {
-    cudaMemcpy2DAsync(matrix_of(problem.d, i).data, d.leading * size, matrix_of(problem.c, i).data,
-                      d.leading * size, (d.transposed ? problem.n : problem.m) * size,
-                      d.transposed ? problem.m : problem.n, cudaMemcpyDefault,
-                      static_cast<cudaStream_t>(call.stream));
-  }
+  if (problem.c.data != problem.d.data) copy_on_device(view_of(problem.c), view_of(problem.d), call);
 }
 
 const char* plan_gemm(const gc_problem* problem, gc_plan* plan, const void* /*context*/) {

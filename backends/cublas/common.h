@@ -4,6 +4,7 @@
 #include <cublas_v2.h>
 
 #include <optional>
+#include <string>
 
 #include "backends/blas_layout.h"
 
@@ -36,6 +37,12 @@ class Scalar {
  private:
   alignas(double) std::array<std::byte, sizeof(double)> bytes_{};
 };
+
+// Between two strided tensors of one shape and dtype. The runtime's own 2D copy fails on huge strides.
+void copy_on_device(const Tensor& from, const Tensor& to, const gc_call& call);
+
+// With beta = 1, the library's kernels round the product to a 16-bit output before they add c.
+std::string with_declared_epilogue(std::string_view arithmetic, const gc_problem& problem);
 
 // Puts one f32 on the device. Once a call at most.
 void upload_scalar(double value, void* destination, const gc_call& call);

@@ -94,8 +94,7 @@ class Matmul {
   cublasStatus_t run(const gc_call& call) {
     const gc_problem& problem = gemm_.problem;
     const bool carries = problem.d.dtype == GC_I32;
-    const float globals =
-        carries ? 1 : static_cast<float>(problem.a_global_scale) * static_cast<float>(problem.b_global_scale);
+    const double globals = carries ? 1 : problem.a_global_scale * problem.b_global_scale;
     const Scalar alpha(problem.alpha * globals, scalar_type_);
     const Scalar beta(problem.beta, scalar_type_);
     const void* const c = is_fp8(problem.c) ? nullptr : problem.c.data;
@@ -162,8 +161,7 @@ std::string arithmetic_of(const gc_problem& problem, Variant variant) {
   if (variant == Variant::tf32) return "ieee operands=tf32 or ampere or hopper";
   if (!is_fp8(problem.a) || compute_capability() > 90) return "";
   const std::string chip = compute_capability() == 89 ? "ada" : "hopper";
-  if (variant == Variant::fast_accumulation) return chip;
-  return chip + " promote=128" + (has_block_scales(problem) && problem.beta != 0 ? " round_before_c" : "");
+  return variant == Variant::fast_accumulation ? chip : chip + " promote=128";
 }
 
 // After the library's own workspace come d_scale and any repacked scales.
@@ -186,7 +184,7 @@ const char* plan(const gc_problem* problem, gc_plan* plan, const void* /*context
   matmul.point_at(&placeholder, &placeholder, &placeholder, &placeholder);
   if (matmul.choose_kernel() != CUBLAS_STATUS_SUCCESS) return "cuBLASLt has no kernel for this problem";
   static std::string arithmetic;
-  arithmetic = arithmetic_of(*problem, variant);
+  arithmetic = with_declared_epilogue(arithmetic_of(*problem, variant), *problem);
   plan->arithmetic = arithmetic.c_str();
   plan->alignment = alignment;
   plan->workspace_bytes = SpareMemory(*problem).end;

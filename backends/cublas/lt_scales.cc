@@ -1,7 +1,5 @@
 #include "backends/cublas/lt_scales.h"
 
-#include <cuda_runtime_api.h>
-
 namespace gemmcheck::cublas {
 namespace {
 
@@ -47,13 +45,8 @@ std::size_t repacked_bytes(const gc_scale& scale) {
 
 const void* native_scales(const gc_scale& scale, void* spare, const gc_call& call) {
   if (repacked_bytes(scale) == 0) return scale.factors.data;
-  const Tensor from = view_of(scale.factors);
-  const Layout to = native_layout(scale);
-  for (Index col = 0; col < to.cols; ++col) {
-    cudaMemcpy2DAsync(static_cast<float*>(spare) + to.offset(0, 0, col), 4 * to.row_stride,
-                      from.data + 4 * from.layout.offset(0, 0, col), 4 * from.layout.row_stride, 4, to.rows,
-                      cudaMemcpyDefault, static_cast<cudaStream_t>(call.stream));
-  }
+  copy_on_device(view_of(scale.factors), {Dtype::f32, native_layout(scale), static_cast<std::byte*>(spare)},
+                 call);
   return spare;
 }
 

@@ -92,8 +92,8 @@ struct SharedTile {
       const std::byte* const from = wanted > 0 ? corner + line * stride + byte : corner;
       std::byte* const to = tile + line * pitch + byte;
       if constexpr (width == 16) {
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
-                     "r"(wanted)
+        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+                     "l"(from), "r"(wanted)
                      : "memory");
       } else if constexpr (width == 4) {
         asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared_address(to)), "l"(from),

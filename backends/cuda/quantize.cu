@@ -20,35 +20,43 @@ struct Arguments {
   bool is_aligned;  // Rows of x and q are contiguous, and start on multiples of 16 bytes.
 };
 
+// Kept as it is stored, so that all of a thread's loads are in flight before the first is used.
 template <class Element>
-__device__ void load_run(const Arguments& arguments, Index matrix, Index row, Index col,
-                         float (&values)[width]) {
-  const Layout& layout = arguments.x.view.layout;
-  if (arguments.is_aligned && row < layout.rows && col + width <= layout.cols) {
-    struct alignas(16) Run {
-      Element elements[width];
-    };
-    const Run run = *reinterpret_cast<const Run*>(reinterpret_cast<const Element*>(arguments.x.view.data) +
-                                                  arguments.x.offset(matrix, row, col));
-#pragma unroll
-    for (int i = 0; i < width; ++i) values[i] = static_cast<float>(run.elements[i]);
-    return;
+struct Run {
+  uint4 words[sizeof(Element)];
+
+  [[nodiscard]] __device__ float at(int i) const {
+    return static_cast<float>(reinterpret_cast<const Element*>(words)[i]);
   }
-#pragma unroll
-  for (int i = 0; i < width; ++i) {
-    values[i] = row < layout.rows && col + i < layout.cols
-                    ? static_cast<float>(reinterpret_cast<const Element*>(
-                          arguments.x.view.data)[arguments.x.offset(matrix, row, col + i)])
-                    : 0;
-  }
+};
+
+template <class Element>
+__device__ Run<Element> load_whole_run(const FloatTensor& x, Index matrix, Index row, Index col) {
+  return *reinterpret_cast<const Run<Element>*>(reinterpret_cast<const Element*>(x.view.data) +
+                                                x.offset(matrix, row, col));
 }
 
+template <class Element>
+__device__ __noinline__ Run<Element> load_ragged_run(const FloatTensor& x, Index matrix, Index row,
+                                                     Index col) {
+  Run<Element> run{};
+#pragma unroll
+  for (int i = 0; i < width; ++i) {
+    if (row >= x.view.layout.rows || col + i >= x.view.layout.cols) break;
+    reinterpret_cast<Element*>(run.words)[i] =
+        reinterpret_cast<const Element*>(x.view.data)[x.offset(matrix, row, col + i)];
+  }
+  return run;
+}
+
+template <class Element>
 __device__ void store_run(const Arguments& arguments, Index matrix, Index row, Index col,
-                          float (&values)[width], const Factors& factors) {
+                          const Run<Element>& run, const Factors& factors) {
   const Layout& layout = arguments.q.layout;
   if (row >= layout.rows) return;
+  float values[width];
 #pragma unroll
-  for (float& value : values) value *= factors.multiplier;
+  for (int i = 0; i < width; ++i) values[i] = run.at(i) * factors.multiplier;
   if (factors.divisor != 1) {
 #pragma unroll
     for (float& value : values) value /= factors.divisor;
@@ -76,7 +84,8 @@ __device__ void store_run(const Arguments& arguments, Index matrix, Index row, I
 // A block of threads takes 128 columns of `passes` times 32 rows. With four passes, that is one block of
 // 128x128.
 template <class Element, int passes>
-__global__ void __launch_bounds__(threads) quantize(const __grid_constant__ Arguments arguments) {
+__global__ void __launch_bounds__(threads, sizeof(Element) == 2 ? 3 : 2)
+    quantize(const __grid_constant__ Arguments arguments) {
   constexpr bool is_square = passes == 4;
   const unsigned across = ceil_div(arguments.q.layout.cols, 128);
   const unsigned down = ceil_div(arguments.q.layout.rows, passes * rows_at_once);
@@ -84,15 +93,22 @@ __global__ void __launch_bounds__(threads) quantize(const __grid_constant__ Argu
   const Index first_row = Index{blockIdx.x / across % down} * passes * rows_at_once + threadIdx.x / 8;
   const Index col = Index{blockIdx.x % across} * 128 + threadIdx.x % 8 * width;
 
-  float values[passes][width];
+  Run<Element> runs[passes];
+  if (arguments.is_aligned && first_row + (passes - 1) * rows_at_once < arguments.q.layout.rows &&
+      col + width <= arguments.q.layout.cols) {
 #pragma unroll
-  for (int pass = 0; pass < passes; ++pass)
-    load_run<Element>(arguments, matrix, first_row + pass * rows_at_once, col, values[pass]);
+    for (int pass = 0; pass < passes; ++pass)
+      runs[pass] = load_whole_run<Element>(arguments.x, matrix, first_row + pass * rows_at_once, col);
+  } else {
+#pragma unroll
+    for (int pass = 0; pass < passes; ++pass)
+      runs[pass] = load_ragged_run<Element>(arguments.x, matrix, first_row + pass * rows_at_once, col);
+  }
 
   // fmaxf ignores NaN, as the recipes do.
   float amax = arguments.recipe.epsilon;
 #pragma unroll
-  for (int i = 0; i < passes * width; ++i) amax = fmaxf(amax, fabsf(values[i / width][i % width]));
+  for (int i = 0; i < passes * width; ++i) amax = fmaxf(amax, fabsf(runs[i / width].at(i % width)));
   for (int distance = 1; distance < (is_square ? 32 : 8); distance *= 2)
     amax = fmaxf(amax, __shfl_xor_sync(~0U, amax, distance));
   if constexpr (is_square) {
@@ -109,7 +125,7 @@ __global__ void __launch_bounds__(threads) quantize(const __grid_constant__ Argu
   }
 #pragma unroll
   for (int pass = 0; pass < passes; ++pass)
-    store_run(arguments, matrix, first_row + pass * rows_at_once, col, values[pass], factors);
+    store_run(arguments, matrix, first_row + pass * rows_at_once, col, runs[pass], factors);
 }
 
 template <class Element>

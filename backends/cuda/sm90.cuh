@@ -108,9 +108,8 @@ inline __device__ std::uint64_t descriptor_of(Shared tile) {
                             "+f"(sums[(i) + 4]), "+f"(sums[(i) + 5]), "+f"(sums[(i) + 6]), "+f"(sums[(i) + 7])
 #define GEMMCHECK_SUMS_16(i) GEMMCHECK_SUMS_8(i), GEMMCHECK_SUMS_8((i) + 8)
 #define GEMMCHECK_SUMS_32(i) GEMMCHECK_SUMS_16(i), GEMMCHECK_SUMS_16((i) + 16)
-#define GEMMCHECK_FIRST_8 "%0,%1,%2,%3,%4,%5,%6,%7"
-#define GEMMCHECK_FIRST_16 GEMMCHECK_FIRST_8 ",%8,%9,%10,%11,%12,%13,%14,%15"
-#define GEMMCHECK_FIRST_32 GEMMCHECK_FIRST_16 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define GEMMCHECK_FIRST_32 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15" \
+                           ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
 #define GEMMCHECK_FIRST_64 GEMMCHECK_FIRST_32 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47" \
                                               ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
 #define GEMMCHECK_FIRST_96 GEMMCHECK_FIRST_64 ",%64,%65,%66,%67,%68,%69,%70,%71,%72,%73,%74,%75,%76,%77,%78,%79" \
@@ -122,8 +121,6 @@ inline __device__ std::uint64_t descriptor_of(Shared tile) {
 // Starts 64 rows by `cols` by 32 steps of k.
 template <int cols, bool accumulates>
 __device__ void start_product(float (&sums)[cols / 2], std::uint64_t a, std::uint64_t b) {
-  if constexpr (cols == 16) GEMMCHECK_WGMMA(16, GEMMCHECK_FIRST_8, "%8, %9, %10", GEMMCHECK_SUMS_8(0));
-  if constexpr (cols == 32) GEMMCHECK_WGMMA(32, GEMMCHECK_FIRST_16, "%16, %17, %18", GEMMCHECK_SUMS_16(0));
   if constexpr (cols == 64) GEMMCHECK_WGMMA(64, GEMMCHECK_FIRST_32, "%32, %33, %34", GEMMCHECK_SUMS_32(0));
   if constexpr (cols == 128) GEMMCHECK_WGMMA(128, GEMMCHECK_FIRST_64, "%64, %65, %66", GEMMCHECK_SUMS_32(0), GEMMCHECK_SUMS_32(32));
   if constexpr (cols == 192) GEMMCHECK_WGMMA(192, GEMMCHECK_FIRST_96, "%96, %97, %98", GEMMCHECK_SUMS_32(0), GEMMCHECK_SUMS_32(32), GEMMCHECK_SUMS_32(64));

@@ -1,8 +1,6 @@
 // wgmma: e4m3 with 1x128 and 128x128 scales, batched or in groups of m, for sm_90a. This is its host side.
 #include <algorithm>
 #include <array>
-#include <cstdio>
-#include <cstdlib>
 
 #include "backends/cuda/wgmma_kernel.cuh"
 
@@ -140,39 +138,6 @@ template <class... Kernel>
 void launch_best(const gc_problem& problem, const gc_call& call) {
   const std::array costs{cost_of<Kernel>(problem)...};
   const std::array launchers{launch<Kernel>...};
-  // TUNE-BEGIN
-  if (std::getenv("TUNE") != nullptr && problem.n >= 512) {
-    static gc_problem last{};
-    if (last.m != problem.m || last.n != problem.n || last.k != problem.k) {
-      last = problem;
-      static char* filler = [] {
-        char* p;
-        cudaMalloc(&p, 400 << 20);
-        return p;
-      }();
-      cudaEvent_t e0, e1;
-      cudaEventCreate(&e0);
-      cudaEventCreate(&e1);
-      std::fprintf(stderr, "TUNE %ld %ld %ld pick %ld:", problem.m, problem.n, problem.k,
-                   std::ranges::min_element(costs) - costs.begin());
-      for (auto each : launchers) {
-        float best = 1e9;
-        for (int r = 0; r < 4; ++r) {
-          cudaMemsetAsync(filler, 0, 400 << 20, stream_of(call));
-          cudaEventRecord(e0, stream_of(call));
-          each(problem, call);
-          cudaEventRecord(e1, stream_of(call));
-          cudaEventSynchronize(e1);
-          float ms;
-          cudaEventElapsedTime(&ms, e0, e1);
-          best = std::min(best, ms);
-        }
-        std::fprintf(stderr, " %.1f", best * 1e3);
-      }
-      std::fprintf(stderr, "\n");
-    }
-  }
-  // TUNE-END
   launchers[std::ranges::min_element(costs) - costs.begin()](problem, call);
 }
 
@@ -181,12 +146,12 @@ const char* run(const gc_problem* problem, const gc_call* call) {
     launch<WgmmaKernel<grouped_rows, 128, 1, true>>(*problem, *call);
   } else if (problem->grouping != GC_UNGROUPED) {
     launch<WgmmaKernel<grouped_rows, 256, 1>>(*problem, *call);
+  } else if (problem->m <= 128) {
+    // Reading b is the whole cost, and narrow tiles put every multiprocessor to it.
+    launch_best<WgmmaKernel<128, 64, 1>, WgmmaKernel<64, 64, 1>>(*problem, *call);
   } else {
-    launch_best<WgmmaKernel<128, 256, 2>, WgmmaKernel<128, 192, 2>, WgmmaKernel<128, 128, 2>,
-                WgmmaKernel<128, 256, 1>, WgmmaKernel<128, 192, 1>, WgmmaKernel<128, 64, 1>,
-                WgmmaKernel<64, 128, 2>, WgmmaKernel<64, 64, 2>, WgmmaKernel<64, 32, 2>,
-                WgmmaKernel<64, 128, 1>, WgmmaKernel<64, 64, 1>, WgmmaKernel<64, 32, 1>,
-                WgmmaKernel<64, 16, 1>>(*problem, *call);
+    launch_best<WgmmaKernel<128, 256, 2>, WgmmaKernel<128, 192, 2>, WgmmaKernel<128, 64, 1>,
+                WgmmaKernel<64, 64, 1>>(*problem, *call);
   }
   return launch_error();
 }

@@ -51,7 +51,7 @@ struct WgmmaKernel {
 
   // The registers hold the totals and one instruction's sums, so a wide tile takes two passes.
   static constexpr int pass_cols = cols == 256 ? 128 : cols;
-  static constexpr int b_scale_count = scale_per_column ? cols : (cols + 63) / 64;
+  static constexpr int b_scale_count = scale_per_column ? cols : cols / 64;
   static constexpr int scale_bytes = 4 * (rows + b_scale_count);
   static constexpr int stage_bytes = 128 * (rows + cols);
 
@@ -162,9 +162,9 @@ struct WgmmaKernel {
     };
 #pragma unroll
     for (int first = 0; first < cols; first += pass_cols) {
-      float factors[(pass_cols + 63) / 64][2];
+      float factors[pass_cols / 64][2];
 #pragma unroll
-      for (int i = 0; i < 2 * ((pass_cols + 63) / 64) && !scale_per_column; ++i)
+      for (int i = 0; i < 2 * (pass_cols / 64) && !scale_per_column; ++i)
         factors[i / 2][i % 2] = a_scales[i % 2] * scales[rows + first / 64 + i / 2];
       float sums[pass_cols / 2];
       sm90::multiply_tiles<pass_cols>(sums, stage.a_tile() + 128 * 64 * warpgroup,
@@ -191,7 +191,7 @@ struct WgmmaKernel {
     const int row = threadIdx.x % 128 / 32 * 16 + threadIdx.x % 16;
     const float alpha = arguments.epilogue.alpha;
 #pragma unroll
-    for (int first = 0; first + 64 <= cols; first += 64) {
+    for (int first = 0; first < cols; first += 64) {
       const sm90::Shared memory = base + (warpgroup * slabs + slab) * slab_bytes;
       slab = (slab + 1) % slabs;
       if (threadIdx.x % 128 == 0) sm90::wait_for_stores<slabs - 1>();
@@ -219,7 +219,7 @@ struct WgmmaKernel {
   // Any epilogue. Each warp passes its sums through its own part of a slab, which keeps that code in a loop.
   static __device__ void finish_output(const WgmmaArguments& arguments, std::byte* shared, int warpgroup,
                                        const RowTile& tile, int col, const float (&totals)[cols / 2]) {
-    constexpr int width = cols < 32 ? cols : 32;
+    constexpr int width = 32;
     constexpr int pitch = width + 8;
     const int lane = threadIdx.x % 32;
     const int warp = threadIdx.x % 128 / 32;
@@ -232,11 +232,9 @@ struct WgmmaKernel {
       for (int i = 0; i < width / 2; ++i)
         memory[(lane / 4 + i % 4 / 2 * 8) * pitch + i / 4 * 8 + lane % 4 * 2 + i % 2] = totals[first / 2 + i];
       __syncwarp();
-      const int j = lane % width;
 #pragma unroll 1
-      for (int i = lane / width; i < min(16, tile.rows - top) && col + first + j < arguments.n;
-           i += 32 / width) {
-        arguments.epilogue(tile.a_matrix, tile.row + top + i, col + first + j, memory[i * pitch + j]);
+      for (int i = 0; i < min(16, tile.rows - top) && col + first + lane < arguments.n; ++i) {
+        arguments.epilogue(tile.a_matrix, tile.row + top + i, col + first + lane, memory[i * pitch + lane]);
       }
       __syncwarp();
     }
@@ -252,7 +250,7 @@ struct WgmmaKernel {
         sm90::wait(stage.full(), stage.parity);
         multiply_stage(stage, shared, warpgroup, totals);
       }
-      if (cols >= 64 && arguments.copies_output) {
+      if (arguments.copies_output) {
         copy_output(arguments, stage.base, warpgroup, tile, col, totals, slab);
       } else {
         finish_output(arguments, shared, warpgroup, tile, col, totals);

@@ -9,7 +9,14 @@ import gemmcheck
 
 @triton.jit  # type: ignore[untyped-decorator]
 def kernel(
-    a: tl.tensor, b: tl.tensor, a_scale: tl.tensor, b_scale: tl.tensor, d: tl.tensor, m: int, n: tl.constexpr, k: tl.constexpr
+    a: tl.tensor,
+    b: tl.tensor,
+    a_scale: tl.tensor,
+    b_scale: tl.tensor,
+    d: tl.tensor,
+    m: int,
+    n: tl.constexpr,
+    k: tl.constexpr,
 ) -> None:
     rows = tl.program_id(0).to(tl.int64) * 64 + tl.arange(0, 64)
     cols = tl.program_id(1).to(tl.int64) * 128 + tl.arange(0, 128)

@@ -1,6 +1,5 @@
+#include <gtest/gtest.h>
 #include <rapidcheck/gtest.h>
-
-#include <set>
 
 #include "harness/footprint.h"
 #include "harness/takes.h"

@@ -1,4 +1,7 @@
-"""Times gemmcheck beside its inexact peers, in one run. Arguments pick sections: targets, hard, verdict, shapes, threads."""
+"""Times gemmcheck beside its inexact peers, in one run.
+
+Arguments pick sections: targets, hard, verdict, shapes, threads.
+"""
 
 import ctypes
 import subprocess
@@ -87,7 +90,14 @@ def against_mpfr() -> None:
     pointers = [ctypes.c_void_p(tensor.data_ptr()) for tensor in (tensors["a"], tensors["b"], corner)]
     peer = partial(loop, *pointers, *map(ctypes.c_int64, (sample, sample, side)))
     with threadpool_limits(1):
-        row("f64, 1024 cubed, one thread", partial(gemmcheck.gemm, **tensors), "MPFR loop", peer, "100x", (sample / side) ** 2)
+        row(
+            "f64, 1024 cubed, one thread",
+            partial(gemmcheck.gemm, **tensors),
+            "MPFR loop",
+            peer,
+            "100x",
+            (sample / side) ** 2,
+        )
     assert torch.equal(corner, gemmcheck.gemm(**tensors)[:sample, :sample])
 
 
@@ -102,23 +112,52 @@ def targets() -> None:
     for dtype in ("e4m3", "bf16", "f32", "f64"):
         row(f"small integers in {dtype}, 2048 cubed", exact(f"{CUBE} a={dtype} data=exact"), "dgemm", dgemm(), "2.5x")
     int8 = gemmcheck.inputs("gemm m=1024 n=1024 k=1024 a=i8")
-    row("int8, 1024 cubed", partial(gemmcheck.gemm, **int8), "torch._int_mm", partial(torch._int_mm, int8["a"], int8["b"].T), "0.8x")
+    row(
+        "int8, 1024 cubed",
+        partial(gemmcheck.gemm, **int8),
+        "torch._int_mm",
+        partial(torch._int_mm, int8["a"], int8["b"].T),
+        "0.8x",
+    )
     against_mpfr()
     row("Hopper FP8 model, 2048 cubed", exact(f"{CUBE} {BLOCKWISE}", model="hopper"), "dgemm", dgemm(), "0.4x")
 
     x = torch.randn(4096, 4096)
-    row("f32 to e4m3, 4096 squared", partial(gemmcheck.convert, x, "e4m3"), "PyTorch", partial(x.to, torch.float8_e4m3fn), "2x")
+    row(
+        "f32 to e4m3, 4096 squared",
+        partial(gemmcheck.convert, x, "e4m3"),
+        "PyTorch",
+        partial(x.to, torch.float8_e4m3fn),
+        "2x",
+    )
     brain = x.bfloat16()
-    row("1x128 quantization of bf16", partial(gemmcheck.quantize, brain), "PyTorch", partial(pytorch_quantize, brain), "10x")
+    row(
+        "1x128 quantization of bf16",
+        partial(gemmcheck.quantize, brain),
+        "PyTorch",
+        partial(pytorch_quantize, brain),
+        "10x",
+    )
     normal = partial(gemmcheck.inputs, "convert rows=4096 cols=4096 x=f32 data=normal")
     row("normal data", normal, "torch.randn", partial(torch.randn, 4096, 4096), "4x")
     near = x * (1 + 2**-22)
-    row("comparing outputs", partial(gemmcheck.compare, x, near), "assert_close", partial(torch.testing.assert_close, near, x), "10x")
+    row(
+        "comparing outputs",
+        partial(gemmcheck.compare, x, near),
+        "assert_close",
+        partial(torch.testing.assert_close, near, x),
+        "10x",
+    )
 
 
 def hard() -> None:
     """A ratio of 0.033x is 30 times the cost."""
-    for words, full_range in (("a=e4m3 a.scale=1x128 b.scale=128x128", 9), ("a=bf16", 133), ("a=f32", 149), ("a=f64", 1074)):
+    for words, full_range in (
+        ("a=e4m3 a.scale=1x128 b.scale=128x128", 9),
+        ("a=bf16", 133),
+        ("a=f32", 149),
+        ("a=f64", 1074),
+    ):
         shape = f"m=512 n=512 k=2048 {words}"
         for data in ("data=ties", "data=cancel", f"data=wide range={full_range}", "plant=nan-rows"):
             row(f"{words.split()[0][2:]}, {data}", exact(f"{shape} {data}"), "normal data", exact(shape), "0.033x")
@@ -132,7 +171,13 @@ def verdict_row(name: str, words: str, target: str = "") -> None:
     tensors = gemmcheck.inputs(f"gemm {words}")
     chip = "ieee" if tensors["a"].dtype == torch.float32 else "hopper promote=128"
     d = gemmcheck.gemm(**tensors, model=chip)
-    row(name, partial(gemmcheck.assert_gemm, d, **tensors), "PyTorch and assert_close", partial(pytorch_verdict, tensors, d), target)
+    row(
+        name,
+        partial(gemmcheck.assert_gemm, d, **tensors),
+        "PyTorch and assert_close",
+        partial(pytorch_verdict, tensors, d),
+        target,
+    )
 
 
 def verdict() -> None:
@@ -140,7 +185,8 @@ def verdict() -> None:
     verdict_row("verdict, bf16, 2048 cubed", f"{CUBE} a=bf16")
     verdict_row("verdict, f32, 2048 cubed", f"{CUBE} a=f32")
     program = [str(Path(gemmcheck.__file__).parent / "bin" / "gemmcheck"), "check", "gemm m=4 n=4 k=4"]
-    print(f"| one tiny case from the command line | {least_time(partial(subprocess.run, program, capture_output=True)) * 1e3:.3g} ms | | | 50 ms |")
+    seconds = least_time(partial(subprocess.run, program, capture_output=True))
+    print(f"| one tiny case from the command line | {seconds * 1e3:.3g} ms | | | 50 ms |")
 
 
 def shapes() -> None:
@@ -156,13 +202,24 @@ def shapes() -> None:
         for dtype, words in (("FP8 blockwise", BLOCKWISE), ("bf16", "a=bf16"), ("f32", "a=f32")):
             against_pytorch(f"{name} ({size}), {dtype}", f"{size} {words}")
         verdict_row(f"{name}, verdict on bf16", f"{size} a=bf16")
-    tensors = {name: tensor.T.contiguous().T for name, tensor in gemmcheck.inputs("gemm m=900 n=1100 k=1024 a=f16").items()}
-    row("column-major f16 (m=900 n=1100 k=1024)", partial(gemmcheck.gemm, **tensors), "PyTorch", partial(pytorch_gemm, tensors))
+    tensors = {
+        name: tensor.T.contiguous().T for name, tensor in gemmcheck.inputs("gemm m=900 n=1100 k=1024 a=f16").items()
+    }
+    row(
+        "column-major f16 (m=900 n=1100 k=1024)",
+        partial(gemmcheck.gemm, **tensors),
+        "PyTorch",
+        partial(pytorch_gemm, tensors),
+    )
 
 
 def threads() -> None:
     """Each side's speed-up from one thread to all."""
-    for name, work in (("FP8 blockwise", exact(f"m=4096 n=4096 k=4096 {BLOCKWISE}")), ("bf16", exact("m=4096 n=4096 k=4096 a=bf16")), ("dgemm", dgemm(4096))):
+    for name, work in (
+        ("FP8 blockwise", exact(f"m=4096 n=4096 k=4096 {BLOCKWISE}")),
+        ("bf16", exact("m=4096 n=4096 k=4096 a=bf16")),
+        ("dgemm", dgemm(4096)),
+    ):
         with_all = least_time(work, 1)
         with threadpool_limits(1):
             print(f"| speed-up of {name} on all threads | | | {least_time(work) / with_all:.3g}x | |", flush=True)

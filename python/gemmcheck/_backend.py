@@ -15,7 +15,22 @@ PROGRAM = Path(__file__).parent / "bin" / "gemmcheck"
 
 # A function that has one of these parameters takes any value for it.
 _OPTIONAL_WORDS = ("alpha", "beta", "bias", "d_scale")
-_PARAMETERS = (*_OPTIONAL_WORDS, "a", "b", "c", "a_scale", "b_scale", "groups", "x", "value", "d", "q", "scale", "q_transposed", "scale_transposed")
+_PARAMETERS = (
+    *_OPTIONAL_WORDS,
+    "a",
+    "b",
+    "c",
+    "a_scale",
+    "b_scale",
+    "groups",
+    "x",
+    "value",
+    "d",
+    "q",
+    "scale",
+    "q_transposed",
+    "scale_transposed",
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +65,8 @@ class Backend:
         words = [f"{size}={step}..{step * 10**7}:{step}" for size, step in self.multiples.items()]
         free = [key for key in _OPTIONAL_WORDS if key in self.parameters]
         return "\n".join(
-            " ".join([line, *words, *(f"{key}=*" for key in free if f" {key}=" not in f" {line}")]) for line in self.takes
+            " ".join([line, *words, *(f"{key}=*" for key in free if f" {key}=" not in f" {line}")])
+            for line in self.takes
         )
 
 
@@ -68,7 +84,9 @@ def backend(
     that the function takes. It gets its tensors by parameter name, and returns its outputs or fills them.
     `multiples` is as in {"n": 128}, and `recompiles` names the sizes whose every new value costs a compilation.
     """
-    return lambda function: Backend(function, takes or ("a=f32",), multiples or {}, arith, device, framework, recompiles)
+    return lambda function: Backend(
+        function, takes or ("a=f32",), multiples or {}, arith, device, framework, recompiles
+    )
 
 
 def environment() -> dict[str, str]:
@@ -77,7 +95,9 @@ def environment() -> dict[str, str]:
     return {"GEMMCHECK_PYTHON": sys.executable, **os.environ, "PYTHONPATH": path}
 
 
-def check(kernel: Backend | str, *cases: str, suite: str | None = None, options: Sequence[str] = ()) -> list[dict[str, Any]]:
+def check(
+    kernel: Backend | str, *cases: str, suite: str | None = None, options: Sequence[str] = ()
+) -> list[dict[str, Any]]:
     """Runs `gemmcheck check`, and raises AssertionError with its report unless it passes. Returns the results.
 
     `kernel` may also be any backend's name. With no cases and no suite, the conformance suite runs.

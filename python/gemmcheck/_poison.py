@@ -8,7 +8,13 @@ from torch.overrides import TorchFunctionMode
 
 from gemmcheck._tensors import integers_as_wide_as
 
-_ALLOCATORS = {torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty, torch.Tensor.new_empty_strided}
+_ALLOCATORS = {
+    torch.empty,
+    torch.empty_like,
+    torch.empty_strided,
+    torch.Tensor.new_empty,
+    torch.Tensor.new_empty_strided,
+}
 
 
 def poison(tensor: torch.Tensor) -> None:

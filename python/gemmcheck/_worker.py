@@ -1,4 +1,7 @@
-"""The worker process of a Python backend. The harness starts it as: python -m gemmcheck._worker MODULES DEVICE FILE:NAME"""
+"""The worker process of a Python backend.
+
+The harness starts it as: python -m gemmcheck._worker MODULES DEVICE FILE:NAME
+"""
 
 import contextlib
 import difflib
@@ -52,7 +55,9 @@ class Kernel:
             yield
 
     def _run(self, raw_tensors: Mapping[str, Raw], scalars: Mapping[str, float]) -> None:
-        tensors = {name: from_raw(raw, self._torch is not None, self._backend.device) for name, raw in raw_tensors.items()}
+        tensors = {
+            name: from_raw(raw, self._torch is not None, self._backend.device) for name, raw in raw_tensors.items()
+        }
         tensors.update({name: tensors[name][0] for name in ("bias", "groups") if name in tensors})
         arguments = {name: tensors.get(name, scalars.get(name)) for name in self._parameters}
         with self._poison.PoisonedAllocations() if self._poison else contextlib.nullcontext():
@@ -61,13 +66,17 @@ class Kernel:
         wanted = [name for name in _OUTPUTS if name in tensors and name not in self._parameters]
         results = returned if isinstance(returned, tuple | list) else [] if returned is None else [returned]
         if wanted and len(results) != len(wanted):
-            raise TypeError(f"{self.name} must return {', '.join(wanted)}, or have parameters of those names and fill them")
+            raise TypeError(
+                f"{self.name} must return {', '.join(wanted)}, or have parameters of those names and fill them"
+            )
         for name, result in zip(wanted, results, strict=False):
             self._deliver(name, result, tensors[name], tensors)
 
     def _deliver(self, name: str, result: Array, output: Array, given: Mapping[str, Array]) -> None:
         if result.dtype != output.dtype or tuple(result.shape) != tuple(output.shape):
-            raise TypeError(f"{name} should be {output.dtype} {tuple(output.shape)}, not {result.dtype} {tuple(result.shape)}")
+            raise TypeError(
+                f"{name} should be {output.dtype} {tuple(output.shape)}, not {result.dtype} {tuple(result.shape)}"
+            )
         output[...] = result
 
         # An extension in C++ allocates unseen, and would get this memory back next time.
