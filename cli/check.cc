@@ -64,6 +64,7 @@ int run_fuzz(const Arguments& arguments) {
   if (arguments.time.empty() && !arguments.case_count) throw InputError("fuzz needs --time or --cases");
   FuzzOptions options{.seed = arguments.seed.value_or(std::random_device()()),
                       .cases = arguments.case_count.value_or(INT64_MAX),
+                      .jobs = arguments.jobs,
                       .corpus = arguments.corpus};
   if (!arguments.time.empty()) options.seconds = parse_duration(arguments.time);
   if (!arguments.cases.empty()) options.pins.emplace(partial_case(arguments), GC_GEMM);

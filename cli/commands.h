@@ -28,6 +28,7 @@ struct Arguments {
   std::string time;
   std::optional<Index> case_count;
   std::optional<std::uint64_t> seed;
+  int jobs = 0;
   std::string corpus = "gemmcheck-corpus";
 
   GoldenOptions golden;

@@ -131,6 +131,9 @@ class CommandLine {
     option("--time", "DURATION", arguments_.time, "Such as 90s, 20m or 8h");
     option("--cases", "N", arguments_.case_count, "In all shards together")->check(CLI::NonNegativeNumber);
     option("--seed", "S", arguments_.seed, "By default a new one, which is printed");
+    option("--jobs", "N", arguments_.jobs,
+           "Workers side by side. By default one for each core on the host, and one on a GPU")
+        ->check(CLI::Range(1, 256));
     option("--corpus", "DIR", arguments_.corpus,
            "Where failures are kept, and replayed from first: gemmcheck-corpus");
     option("CASE", "", arguments_.cases, "A partial case. The keys that it names keep to its values");

@@ -87,9 +87,9 @@ void CasePattern::add_word(std::string_view word) {
         const Index last = parse_integer(item.substr(dots + 2, colon - dots - 2), run.first, key.most);
         run.step =
             colon == std::string_view::npos ? 1 : parse_integer(item.substr(colon + 1), 1, longest_axis);
-        run.count = std::min((last - run.first) / run.step, most_cases) + 1;
+        run.count = std::min((last - run.first) / run.step, longest_axis) + 1;
       }
-      choices.count += run.count;
+      choices.count = std::min(choices.count + run.count, 2 * longest_axis);
       choices.runs.push_back(std::move(run));
     }
   } catch (const InputError& error) {

@@ -29,7 +29,8 @@ std::optional<std::string_view> CaseReader::find(std::string_view name) const {
   std::optional<std::string_view> inherited;
   for (const auto& [key, value] : line_->words()) {
     const std::string_view full = key->name;
-    if (!full.ends_with(name)) continue;
+    if (full.size() < name.size() || full[full.size() - name.size()] != name[0] || !full.ends_with(name))
+      continue;
     const std::string_view prefix = full.substr(0, full.size() - name.size());
     if (prefix == prefix_) return value;
     if (prefix == fallback_) inherited = value;

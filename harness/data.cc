@@ -13,9 +13,16 @@ RandomKey key_of(const DataSource& source) {
   return {source.seed, static_cast<std::uint32_t>(source.slot), main_stream};
 }
 
+// The bound is at most 2^32.
 Index below(std::uint32_t word, Index bound) {
   return static_cast<Index>((std::uint64_t{word} * static_cast<std::uint64_t>(bound)) >> 32);
 }
+
+// The same for a small bound, in a form that vectorises.
+double small_below(std::uint32_t word, Index bound) {
+  return static_cast<std::int32_t>((std::uint64_t{word} * static_cast<std::uint32_t>(bound)) >> 32);
+}
+
 double sign_of(std::uint32_t word) {
   return 1 - 2 * static_cast<double>(static_cast<std::int32_t>(word & 1));
 }
@@ -154,7 +161,7 @@ class RunMaker {
   }
 
   [[nodiscard]] double signed_if_possible(double magnitude, std::uint32_t word) const {
-    return dtype_ == Dtype::u8 ? magnitude : magnitude * sign_of(word);
+    return magnitude * sign_of(word & sign_mask_);
   }
 
   // In [1, 2), with the dtype's last bit set.
@@ -172,7 +179,7 @@ class RunMaker {
     switch (spec_.kind) {
       case DataKind::exact:
         each_word([&](Index, std::uint32_t word) {
-          return signed_if_possible(static_cast<double>(1 + below(word, limit)), word);
+          return signed_if_possible((1 + small_below(word, limit)), word);
         });
         break;
       case DataKind::integers: {
@@ -184,8 +191,7 @@ class RunMaker {
       }
       case DataKind::halves:
         each_word([&](Index i, std::uint32_t word) {
-          return static_cast<double>(1 + below(word, limit)) *
-                 (is_a() && 2 * (col_ + i) >= shape_.cols ? -1 : 1);
+          return (1 + small_below(word, limit)) * (is_a() && 2 * (col_ + i) >= shape_.cols ? -1 : 1);
         });
         break;
       case DataKind::sparse:
@@ -289,6 +295,7 @@ class RunMaker {
   const DataSource& source_;
   const DataSpec& spec_;
   Dtype dtype_;
+  std::uint32_t sign_mask_ = dtype_ == Dtype::u8 ? 0 : 1;
   Layout shape_;
   Index matrix_;
   Index row_;

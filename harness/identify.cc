@@ -30,7 +30,7 @@ std::vector<Looser> looser_arithmetics(const gc_problem& problem) {
   const int bits = std::max(format_of(a).storage_bits, format_of(b).storage_bits);
   std::vector<Looser> list{{to_string(usual), "the default, with no claim on the order"},
                            {with_option(usual, "flush"), "subnormals flushed to zero"}};
-  if (problem.beta != 0)
+  if (problem.beta != 0 || problem.bias.batch > 0)
     list.push_back({with_option(usual, "round_before_c"), "the product rounded before c is added"});
   if (bits == 64) list.push_back({"ieee acc=f32 operands=f32", "f32 in place of f64"});
   if (a == Dtype::f32)
@@ -40,12 +40,10 @@ std::vector<Looser> looser_arithmetics(const gc_problem& problem) {
     list.insert(list.end(), {{"ada promote=128", "Ada's FP8 instruction"},
                              {"hopper", "fast accumulation"},
                              {"ada", "fast accumulation on Ada"}});
-  for (const char* partials : {"f16", "bf16"}) {
-    const std::string option =
-        fmt::format("split={} partials={}", std::max<Index>(1, ceil_div(problem.k, 4)), partials);
-    list.push_back({with_option(usual, option),
-                    *partials == 'b' ? "partial sums kept in bf16" : "partial sums kept in f16"});
-  }
+  const std::string split = fmt::format("split={} partials={}", std::max<Index>(1, ceil_div(problem.k, 4)),
+                                        a == Dtype::f16 ? "f16" : "bf16");
+  list.push_back({with_option(usual, split),
+                  a == Dtype::f16 ? "partial sums kept in f16" : "partial sums kept in bf16"});
   if (bits <= 16)
     list.push_back({a == Dtype::f16 && b == Dtype::f16 ? "ieee acc=f16 or hopper acc=f16" : "ieee acc=f16",
                     "an f16 accumulator"});
@@ -97,8 +95,8 @@ std::vector<std::string> custom_instructions(Dtype a) {
     for (int align = 8; align <= 32; ++align) {
       for (int keep = std::min(align, 23); keep >= 8; --keep) {
         for (const char* round : {"rz", "rn"}) {
-          list.push_back(fmt::format("custom step={} align={} keep={} round={}{}", step, align, keep, round,
-                                     a == Dtype::f32 ? " operands=tf32 operand_round=rz" : ""));
+          list.push_back(fmt::format("custom step={} align={} keep={} round={}", step, align, keep, round));
+          if (a == Dtype::f32) list.push_back(list.back() + " operands=tf32 operand_round=rz");
         }
       }
     }

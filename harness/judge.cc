@@ -21,8 +21,7 @@ bool is_acceptable(Strictness strictness, Index slack, Dtype dtype, Code actual,
   const double value = decode(dtype, actual);
   const double expected = decode(dtype, one_end);
   if (std::isnan(value) || std::isnan(expected)) {
-    const bool has_own_code = format_of(dtype).mantissa_bits > 3;
-    return std::isnan(value) && std::isnan(expected) && !(has_own_code && actual == unwritten_code(dtype));
+    return std::isnan(value) && std::isnan(expected) && !is_unwritten_nan(dtype, actual);
   }
   if (value == 0 && expected == 0)
     return strictness == Strictness::values || std::signbit(value) == std::signbit(expected);

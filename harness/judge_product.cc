@@ -46,6 +46,7 @@ class ProductJudge {
     tolerance.product().for_each_tile([&](const Tile& tile) {
       const Screening found = screen(tolerance, tile, rounds_of_replays * replays,
                                      [&](Index row, Index col) { wrong_.mark({slice.d_matrix, row, col}); });
+      if (found.has_passing_nan) mark_unwritten(tolerance.product().block_of_d(tile));
       const std::scoped_lock lock(mutex);
       for (const Candidate& suspect : found.suspects) suspects.offer(suspect);
       if (found.nearest.score > 0) nearest.offer(found.nearest);
@@ -67,6 +68,15 @@ class ProductJudge {
         has_nonzero_result_ = true;
       if (!accepts(gemm_, acceptance, 0)) rejects_zeros_ = true;
     }
+  }
+
+  // Poison is a NaN too, but not one that the kernel wrote.
+  void mark_unwritten(const Block& block) {
+    for_each_element(
+        {.batch = 1, .rows = block.rows, .cols = block.cols}, [&](Index /*matrix*/, Index i, Index j) {
+          if (is_unwritten_nan(gemm_.d.dtype, gemm_.d.code(block.matrix, block.row + i, block.col + j)))
+            wrong_.mark({block.matrix, block.row + i, block.col + j});
+        });
   }
 
   // Returns whether any was wrong.

@@ -7,6 +7,11 @@ namespace gemmcheck {
 
 Verdict judge_product(const gc_problem& problem, const Declaration& declaration);
 
+// Formats of a byte have too few NaN codes to keep one for poison.
+inline bool is_unwritten_nan(Dtype dtype, Code code) {
+  return format_of(dtype).storage_bits > 8 && !is_integer(dtype) && code == unwritten_code(dtype);
+}
+
 Verdict failure(Check check, Errors errors);
 
 }  // namespace gemmcheck

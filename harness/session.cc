@@ -28,7 +28,7 @@ Session::Session(SessionOptions options, Reports& reports)
 }
 
 bool Session::should_stop() const {
-  return is_interrupted() || (options_.fail_fast && reports_->summary().total.failed() > 0);
+  return is_interrupted() || (options_.fail_fast && reports_->has_failure());
 }
 
 void Session::run(const CaseList& cases) {

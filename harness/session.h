@@ -25,6 +25,7 @@ class Session {
  public:
   Session(SessionOptions options, Reports& reports);
 
+  [[nodiscard]] const SessionOptions& options() const { return options_; }
   [[nodiscard]] Checker& checker() { return checker_; }
   [[nodiscard]] RunInfo& run_info() { return run_; }
   [[nodiscard]] bool should_stop() const;

@@ -1,6 +1,9 @@
 #include "properties/fuzz.h"
 
 #include <fmt/format.h>
+#include <omp.h>
+
+#include <future>
 
 #include "harness/files/io.h"
 #include "properties/generators.h"
@@ -70,36 +73,61 @@ class Corpus {
   bool was_there_ = false;
 };
 
-}  // namespace
+// What the jobs of one run share.
+struct Progress {
+  Clock::time_point start = Clock::now();
+  std::atomic<Index> taken = 0;
+  std::atomic<Index> done = 0;
+  std::atomic<bool> is_abandoned = false;
+};
 
-Index fuzz(Session& session, Reports& reports, const FuzzOptions& options) {
-  const Clock::time_point start = Clock::now();
-  RunInfo& run = session.run_info();
-  run.fuzz_seed = options.seed;
+void run_new_cases(Session& session, Reports& reports, const FuzzOptions& options, Progress& progress) try {
+  const RunInfo& run = session.run_info();
   Corpus corpus(options.corpus);
   const auto keep = [&](const Result& result) { corpus.keep(result); };
   const CaseGenerator generator(session.checker(), options.pins);
-
-  // Earlier findings are numbered below zero.
-  const std::vector<CaseLine> earlier = corpus.lines();
-  for (Index i = run.shard; i < std::ssize(earlier) && !session.should_stop(); i += run.shards)
-    session.run({Case(earlier[i])}, i - std::ssize(earlier));
-  if (!generator.has_cases()) {
-    fmt::print(stderr, "gemmcheck: backend {} takes none of the cases that could be generated\n",
-               quote(run.backend));
-    return 0;
-  }
-
-  Index count = 0;
-  for (Index number = run.shard; number < options.cases && !session.should_stop();
-       number += run.shards, ++count) {
-    const double share_of_time = seconds_since(start) / options.seconds;
-    if (share_of_time >= 1) break;
+  while (generator.has_cases() && !session.should_stop() && !progress.is_abandoned) {
+    const Index number = run.shard + run.shards * progress.taken++;
+    const double share_of_time = seconds_since(progress.start) / options.seconds;
+    if (number >= options.cases || share_of_time >= 1) break;
     session.run({Case(generator.at(options.seed, number))}, number, keep);
+    ++progress.done;
     reports.progress(
         std::max(share_of_time, static_cast<double>(number + 1) / static_cast<double>(options.cases)));
   }
-  return count;
+} catch (...) {
+  progress.is_abandoned = true;
+  throw;
+}
+
+}  // namespace
+
+Index fuzz(Session& session, Reports& reports, const FuzzOptions& options) {
+  RunInfo& run = session.run_info();
+  run.fuzz_seed = options.seed;
+  Progress progress;
+
+  // Earlier findings are numbered below zero.
+  const std::vector<CaseLine> earlier = Corpus(options.corpus).lines();
+  for (Index i = run.shard; i < std::ssize(earlier) && !session.should_stop(); i += run.shards)
+    session.run({Case(earlier[i])}, i - std::ssize(earlier));
+
+  // A small case keeps only one core busy, since the harness and its worker take turns.
+  const int cores = omp_get_max_threads();
+  const bool is_light = !session.checker().backend().info().has_streams && !run.backend.starts_with("py:");
+  const int jobs = options.jobs > 0 ? options.jobs : (is_light ? std::min(cores, 16) : 1);
+  const auto job = [&](bool is_first) {
+    omp_set_num_threads(std::max(1, cores / jobs));
+    std::optional<Session> own;
+    if (!is_first) own.emplace(session.options(), reports).run_info() = run;
+    run_new_cases(is_first ? session : *own, reports, options, progress);
+  };
+  std::vector<std::future<void>> others;
+  for (int i = 1; i < jobs; ++i) others.push_back(std::async(std::launch::async, job, false));
+  job(true);
+  omp_set_num_threads(cores);
+  for (std::future<void>& other : others) other.get();
+  return progress.done;
 }
 
 double parse_duration(std::string_view text) {

@@ -11,6 +11,10 @@ struct FuzzOptions {
   Index cases = INT64_MAX;  // In all shards together.
   std::optional<CasePattern> pins;
 
+  // Workers that take cases side by side. Zero: one for each core if the backend is a library on the host,
+  // and else one.
+  int jobs = 0;
+
   // Holds one suite file for each failure. They are run first. Several runs may share it.
   std::filesystem::path corpus;
 };

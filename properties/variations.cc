@@ -142,10 +142,11 @@ class VariationMaker {
       if (line_.op() != GC_GEMM) continue;
       const Index rows = line_.integer(operand == "b" ? "n" : "m", 1);
       const Index lines = by_cols ? line_.integer(operand == "d" ? "n" : "k", 1) : rows;
-      if (lines > 1 && lines <= 256)
-        maybe(lines <= 40 ? 3 : 1, [&] {
-          return word(operand, "ld", huge_stride(std::max<Index>(lines - dice_.between(1, 2), 1)));
-        });
+
+      // Each line then needs a mapping of its own, which costs as much as a small case.
+      if (lines <= 1 || lines > 256 || dice_.below(12 * lines) != 0) continue;
+      variations_.push_back(
+          word(operand, "ld", huge_stride(std::max<Index>(lines - dice_.between(1, 2), 1))));
     }
     for (const std::string prefix : {"a.", "b.", ""}) {
       if (!line_.find(prefix + "scale")) continue;
@@ -221,7 +222,7 @@ class VariationMaker {
 
     // A race needs both repeats and enough tiles to go round.
     const bool has_tiles = line_.integer("m", 64) >= 32 && line_.integer("n", 64) >= 32;
-    add(has_tiles && work_ > 1e5 && work_ < 1e7 ? 3 : 0,
+    add(has_tiles && work_ > 3e5 && work_ < 1e7 ? 3 : 0,
         {{"repeat", work_ < 1e6 || backend_.has_streams ? "60" : "12"}});
     if (backend_.has_streams) add(12, {{"launch", dice_.pick({"late", "graph"})}});
   }

@@ -164,7 +164,12 @@ const char* plan_kernel(const gc_problem* /*problem*/, gc_plan* plan, const void
 
 const char* run_kernel(const gc_problem* problem, const gc_call* call) {
   auto& kernel = *static_cast<PythonKernel*>(const_cast<void*>(call->context));
-  const int device_type = kernel.device == "cuda" ? nb::device::cuda::value : nb::device::cpu::value;
+  const auto array_of = [&](const Tensor& tensor, bool with_batch) {
+    if (kernel.device != "cuda")
+      return nb::cast(raw_array<nb::numpy>(tensor, with_batch, {}), nb::rv_policy::reference);
+    return nb::cast(raw_array<>(tensor, with_batch, {}, nb::device::cuda::value, kernel.device_number),
+                    nb::rv_policy::reference);
+  };
   nb::dict tensors;
   for (const Slot slot : all_slots) {
     const Tensor tensor = view_of(*problem, slot);
@@ -172,9 +177,8 @@ const char* run_kernel(const gc_problem* problem, const gc_call* call) {
     const bool with_batch =
         tensor.layout.batch > 1 || (problem->grouping != GC_UNGROUPED && slot != Slot::groups &&
                                     slot != Slot::bias && tensor.layout.batch == problem->batch);
-    const nb::object array = nb::cast(raw_array<>(tensor, with_batch, {}, device_type, kernel.device_number),
-                                      nb::rv_policy::reference);
-    tensors[std::string(name_of(slot)).c_str()] = nb::make_tuple(array, std::string(name_of(tensor.dtype)));
+    tensors[std::string(name_of(slot)).c_str()] =
+        nb::make_tuple(array_of(tensor, with_batch), std::string(name_of(tensor.dtype)));
   }
   const std::map<std::string, double> scalars{{"alpha", problem->alpha},
                                               {"beta", problem->beta},

@@ -148,6 +148,13 @@ HWY_FLATTEN void encode_as(const Real* values, Index count, Cast cast, std::byte
     encode_each<Stored>(values, count, codes, [](Wide value) {
       return bits_of(value) | (std::isnan(value) ? FloatBits<Wide>::magnitude_mask : 0);
     });
+  } else if (dtype == Dtype::f32 && cast.rounding == Rounding::nearest_even) {
+    const Real limit = cast.overflow == Overflow::saturate ? std::numeric_limits<float>::max()
+                                                           : std::numeric_limits<float>::infinity();
+    encode_each<Stored>(values, count, codes, [limit](Real value) {
+      const auto single = static_cast<float>(greater(lesser(value, limit), -limit));
+      return bits_of(single) | (std::isnan(single) ? FloatBits<float>::magnitude_mask : 0);
+    });
   } else if (cast.rounding == Rounding::nearest_even && cast.overflow == usual_cast(dtype).overflow) {
     static constexpr FloatCodec<Real> codec(format, usual_cast(dtype));
     encode_each<Stored>(values, count, codes, [](Real value) { return codec.encode(value); });

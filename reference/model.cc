@@ -171,6 +171,8 @@ class TileModel {
                              as_total(gemm_.b.global_scale) * as_total(gemm_.alpha);
         if (!gemm_.reads_c()) {
           value *= factor;
+          if (arithmetic_.round_before_c && gemm_.bias.present())
+            value = as_total(round_to(gemm_.d.dtype, value, gemm_.cast));
         } else if (arithmetic_.round_before_c) {
           value = std::fma(as_total(gemm_.beta), c[j],
                            as_total(round_to(gemm_.d.dtype, factor * value, gemm_.cast)));

@@ -176,7 +176,20 @@ double narrowing_bound(const Arithmetic& arithmetic, const ElementTerms& terms) 
     bound +=
         4 * static_cast<double>(ceil_div(depth, arithmetic.split)) * roundoff(*arithmetic.partials) * peak;
   if (arithmetic.round_before_c)
-    bound += 2 * roundoff(terms.d_dtype) * (std::abs(running.sum()) + std::abs(terms.bias));
+    bound +=
+        2 * roundoff(terms.d_dtype) * (std::abs(running.sum()) + std::abs(terms.c) + std::abs(terms.bias));
+  return bound;
+}
+
+// A kernel may flush any of the subnormal operands, or none.
+double flush_bound(const ElementTerms& terms) {
+  const double a_least = least_normal(terms.a_dtype);
+  const double b_least = least_normal(terms.b_dtype);
+  double bound = 0;
+  for (Index k = 0; k < std::ssize(terms.a); ++k) {
+    if (std::abs(terms.a[k]) < a_least || std::abs(terms.b[k]) < b_least)
+      bound += std::abs(factor_at(terms, k) * terms.a[k] * terms.b[k]);
+  }
   return bound;
 }
 
@@ -192,7 +205,7 @@ double noise_bound(const Arithmetic& arithmetic, const ElementTerms& terms) {
   } else {
     bound = ieee_bound(arithmetic, terms);
   }
-  bound += narrowing_bound(arithmetic, terms);
+  bound += narrowing_bound(arithmetic, terms) + (arithmetic.flush ? flush_bound(terms) : 0);
   return std::isnan(bound) ? infinity : bound;
 }
 

@@ -174,6 +174,8 @@ class TileScreen {
         if (!is_notable(j, threshold, result_.nearest.score)) continue;
         if (!(row_shares[j] < 1) && !passes_worst_case(i, j, totals[j])) {
           wrong(block_.row + i, block_.col + j);
+        } else if (std::isnan(array(outputs)[j])) {
+          result_.has_passing_nan = true;
         } else if (row_scores[j] > threshold) {
           suspects_.offer(candidate(row_scores[j], i, j));
         } else if (row_scores[j] < -result_.nearest.score) {

@@ -52,6 +52,8 @@ struct Screening {
 
   // The largest result, where a wrong output would show best.
   Candidate largest;
+
+  bool has_passing_nan = false;
 };
 
 // Calls wrong(row, col), in the coordinates of d, for each output of the tile that is beyond the worst case.

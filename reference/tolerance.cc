@@ -85,8 +85,6 @@ double underflow_error(const Product& product, const Arithmetic& arithmetic) {
   }
   for (const auto& [operand, other] : {std::pair{&product.a(), &b}, std::pair{&product.b(), &a}}) {
     const RowProfile& row = operand->worst_row();
-    if (arithmetic.flush && row.unscaled_quantum < least_normal(operand->dtype()))
-      error += terms * least_normal(operand->dtype()) * other->unscaled_largest;
     if (arithmetic.operands && row.quantum < least(*arithmetic.operands))
       error += terms * least(*arithmetic.operands) * other->unscaled_largest;
   }
@@ -98,6 +96,21 @@ double underflow_error(const Product& product, const Arithmetic& arithmetic) {
 
   // The output scale may be folded into alpha and beta, so that everything underflows sooner.
   return error * std::max(1.0, 1 / std::abs(gemm.d_scale));
+}
+
+double flush_error(const Product& product) {
+  const auto terms =
+      static_cast<double>(std::min(product.a().worst_row().nonzeros, product.b().worst_row().nonzeros));
+  const auto lost = [&](const Profile& operand, const Profile& other) {
+    const double least = least_normal(operand.dtype());
+    return operand.worst_row().unscaled_quantum < least ? terms * least * other.worst_row().unscaled_largest
+                                                        : 0;
+  };
+  return (lost(product.a(), product.b()) + lost(product.b(), product.a())) * amplification(product);
+}
+
+bool rounds_early(const Gemm& gemm, const Arithmetic& arithmetic) {
+  return arithmetic.round_before_c && (gemm.reads_c() || gemm.bias.present());
 }
 
 BoundRule rule_for(const Product& product, const Arithmetics& arithmetics) {
@@ -131,7 +144,7 @@ BoundRule rule_for(const Product& product, const Arithmetics& arithmetics) {
     rule.overflow = std::min(rule.overflow, largest(arithmetic.accumulator));
     least_quantum = std::max(least_quantum, least_normal(arithmetic.accumulator));
     if (arithmetic.partials) passes_through(*arithmetic.partials);
-    if (arithmetic.round_before_c && gemm.reads_c()) passes_through(gemm.d.dtype);
+    if (rounds_early(gemm, arithmetic)) passes_through(gemm.d.dtype);
     if (arithmetic.flush)
       least_quantum = std::max(
           {least_quantum, least_normal(gemm.d.dtype), gemm.reads_c() ? least_normal(gemm.c.dtype) : 0});
@@ -140,6 +153,7 @@ BoundRule rule_for(const Product& product, const Arithmetics& arithmetics) {
     rule.chain_capacity = std::min({rule.chain_capacity, chain_capacity, total_capacity});
     if (chain_capacity < total_capacity)
       rule.chain_width = std::min(rule.chain_width, chain_capacity / static_cast<double>(chain));
+    if (arithmetic.flush) rule.flushed = flush_error(product);
     rule.underflow = std::max(rule.underflow, underflow_error(product, arithmetic));
   }
   rule.total_capacity /= odd_part(gemm.d_scale);
@@ -192,7 +206,7 @@ std::vector<Side> Tolerance::sides_of(const Profile& operand, const Profile& oth
       growth = 0;
       for (const Arithmetic& arithmetic : declaration_->arithmetics) {
         double epilogue = epilogue_roundings(gemm, arithmetic) * roundoff(arithmetic.accumulator);
-        if (arithmetic.round_before_c && gemm.reads_c()) epilogue += 2 * roundoff(gemm.d.dtype);
+        if (rounds_early(gemm, arithmetic)) epilogue += 2 * roundoff(gemm.d.dtype);
         if (arithmetic.operands) epilogue += 4 * roundoff(*arithmetic.operands);
         const double sum = error_growth(arithmetic, row.nonzeros, depth, scale_block);
         growth = std::max(growth, sum + epilogue * (1 + epilogue) * (1 + sum));

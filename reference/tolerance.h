@@ -60,6 +60,7 @@ struct BoundRule {
   double beta = 0;
   double beta_quantum = 1;
   double underflow = 0;       // An absolute error.
+  double flushed = 0;         // The same, were every operand a subnormal that is flushed.
   double least_quantum = 0;   // Sums of finer terms can underflow.
   double total_capacity = 0;  // In quanta: a total under this is exact if its chains are.
   double chain_capacity = 0;  // The same for a total that stays in one chain.
@@ -83,7 +84,7 @@ struct BoundRule {
     const double finite_products = terms.products < infinity ? terms.products : a.norm * b.norm;
     const double reach =
         (greater(alpha, 1.0) * finite_products + (addends < infinity ? addends : 0)) * (1 + growth);
-    const double tolerance = (growth + reference_error) * magnitude + underflow;
+    const double tolerance = (growth + reference_error) * magnitude + underflow + flushed;
     return {exact ? 0 : tolerance, magnitude, reach >= overflow || a.erratic + b.erratic > 0};
   }
 };

@@ -68,7 +68,8 @@ Scalar::Scalar(double value, cublasComputeType_t type) {
 }
 
 std::string with_declared_epilogue(std::string_view arithmetic, const gc_problem& problem) {
-  if (problem.beta != 1 || (problem.d.dtype != GC_F16 && problem.d.dtype != GC_BF16))
+  if ((problem.beta != 1 && problem.bias.batch == 0) ||
+      (problem.d.dtype != GC_F16 && problem.d.dtype != GC_BF16))
     return std::string(arithmetic);
   if (!arithmetic.empty()) return std::string(arithmetic) + " round_before_c";
   return "ieee round_before_c or ampere round_before_c or hopper round_before_c";

@@ -41,7 +41,7 @@ class Scalar {
 // Between two strided tensors of one shape and dtype. The runtime's own 2D copy fails on huge strides.
 void copy_on_device(const Tensor& from, const Tensor& to, const gc_call& call);
 
-// With beta = 1, the library's kernels round the product to a 16-bit output before they add c.
+// The library's kernels may round the product to a 16-bit output before they add a bias, or c with beta = 1.
 std::string with_declared_epilogue(std::string_view arithmetic, const gc_problem& problem);
 
 // Puts one f32 on the device. Once a call at most.

@@ -1,7 +1,7 @@
 // The algorithms of cuBLASLt: FP8, scales, int8, a separate c, bias and ReLU.
 #include <cuda_runtime_api.h>
 
-#include <memory>
+#include <numeric>
 #include <string>
 
 #include "backends/cublas/lt_scales.h"
@@ -80,11 +80,16 @@ class Matmul {
     };
     prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, library_workspace_bytes);
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-    for (const auto attribute :
-         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
-      prefer(attribute, alignment);
-    }
+
+    // Each matrix of a batch has a pointer of its own.
+    const auto aligned = [](const gc_tensor& tensor) {
+      return static_cast<std::uint32_t>(std::gcd(
+          Index{alignment}, tensor.batch > 1 ? bytes_for(dtype_of(tensor), tensor.batch_stride) : 0));
+    };
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, aligned(gemm_.problem.a));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, aligned(gemm_.problem.b));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, aligned(gemm_.problem.c));
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, aligned(gemm_.problem.d));
     int found = 0;
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(handle(), &description_, &a_, &b_, &c_, &d_,
                                                                  &preference, 1, &kernel_, &found);
@@ -141,6 +146,13 @@ const char* refusal_of(const gc_problem& given, Variant variant) {
   }
   if (given.a.dtype == GC_I8 && !is_integer(dtype_of(given.d)))
     return "has no int8 product with a real output";
+
+  // The library finds kernels for other combinations too, which then fault.
+  const bool is_documented =
+      given.b.dtype == given.a.dtype && given.c.dtype == given.d.dtype &&
+      (given.d.dtype == given.a.dtype || given.d.dtype == (given.a.dtype == GC_I8 ? GC_I32 : GC_F32));
+  if (!is_documented && !is_fp8(given.a) && given.a.dtype != GC_E2M1)
+    return "has no such combination of dtypes";
   const auto gemm = as_blas_gemm(given);
   if (!gemm) return gemm_layout_refusal(given);
   const gc_problem& problem = gemm->problem;

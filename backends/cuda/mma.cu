@@ -75,43 +75,22 @@ struct Kernel {
     }
     __syncthreads();
     const FloatTensor& d = arguments.epilogue.d;
+    const int width = arguments.stores_vectors ? 4 : 1;
     const int rows = min(Index{tile_rows}, arguments.a.rows - row);
-    for (int at = threadIdx.x; at < rows * tile_cols; at += mma_threads) {
+    for (int at = threadIdx.x * width; at < rows * tile_cols; at += mma_threads * width) {
       const int i = at / tile_cols;
       const int j = at % tile_cols;
       if (col + j >= arguments.b.rows) continue;
       const unsigned* const sum = tile + i * output_pitch + j;
       if constexpr (dtype == GC_I8) {
-        reinterpret_cast<unsigned*>(d.view.data)[d.offset(matrix, row + i, col + j)] = *sum;
+        unsigned* const to = reinterpret_cast<unsigned*>(d.view.data) + d.offset(matrix, row + i, col + j);
+        if (arguments.stores_vectors) {
+          *reinterpret_cast<uint4*>(to) = *reinterpret_cast<const uint4*>(sum);
+        } else {
+          *to = *sum;
+        }
       } else {
         arguments.epilogue(matrix, row + i, col + j, __uint_as_float(*sum));
-      }
-    }
-  }
-
-  // Each thread has neighbouring columns in pairs, and four threads fill a sector.
-  static __device__ void store_integers(const Arguments& arguments, const Sums& sums, Index matrix, Index row,
-                                        Index col) {
-    const int lane = threadIdx.x % 32;
-    const FloatTensor& d = arguments.epilogue.d;
-#pragma unroll
-    for (int part = 0; part < 4; ++part) {
-      const Index my_row = row + threadIdx.x / 32 * 32 + part / 2 * 16 + A::row_of(lane / 4 + part % 2 * 8);
-      if (my_row >= arguments.a.rows) continue;
-      unsigned* const line = reinterpret_cast<unsigned*>(d.view.data) + d.offset(matrix, my_row, col);
-#pragma unroll
-      for (int j = 0; j < tile_cols / 8; j += 2) {
-        const unsigned* const low = sums[part / 2][j] + part % 2 * 2;
-        const unsigned* const high = sums[part / 2][j + 1] + part % 2 * 2;
-        const int first = 8 * j + lane % 4 * (b_along_k ? 2 : 4);
-        if (col + first >= arguments.b.rows) continue;
-        if constexpr (b_along_k) {
-          *reinterpret_cast<uint2*>(line + first) = {low[0], low[1]};
-          if (col + first + 8 < arguments.b.rows)
-            *reinterpret_cast<uint2*>(line + first + 8) = {high[0], high[1]};
-        } else {
-          *reinterpret_cast<uint4*>(line + first) = {low[0], high[0], low[1], high[1]};
-        }
       }
     }
   }
@@ -142,19 +121,15 @@ struct Kernel {
       fetch(step + most_stages - 1);
       if (step >= 0) multiply_stage(shared + step % most_stages * stage_bytes, sums);
     }
-    if (dtype == GC_I8 && arguments.stores_vectors) {
-      store_integers(arguments, sums, matrix, row, col);
-    } else {
-      __syncthreads();
-      store(arguments, sums, reinterpret_cast<unsigned*>(shared), matrix, row, col);
-    }
+    __syncthreads();
+    store(arguments, sums, reinterpret_cast<unsigned*>(shared), matrix, row, col);
     if (arguments.carried_scale != nullptr && blockIdx.x + threadIdx.x == 0)
       *arguments.carried_scale = arguments.carried_value;
   }
 };
 
 template <class Chosen>
-__global__ void __launch_bounds__(mma_threads, 4) multiply(const __grid_constant__ Arguments arguments) {
+__global__ void __launch_bounds__(mma_threads) multiply(const __grid_constant__ Arguments arguments) {
   extern __shared__ __align__(16) std::byte shared[];
   Chosen::run(arguments, shared);
 }
@@ -181,10 +156,9 @@ void launch_kernel(const gc_problem& problem, const gc_call& call) {
 
   // A short k needs fewer stages, which leaves room for more blocks.
   const Index stages = std::min<Index>(most_stages, ceil_div(arguments.depth_bytes, tile_depth_bytes));
-  const int shared_bytes = std::max<Index>(stages * Chosen::stage_bytes,
-                                           stores_vectors ? 0 : 4 * tile_rows * Chosen::output_pitch);
-  cudaFuncSetAttribute(multiply<Chosen>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                       most_stages * Chosen::stage_bytes);
+  const int shared_bytes =
+      std::max<Index>(stages * Chosen::stage_bytes, 4 * tile_rows * Chosen::output_pitch);
+  cudaFuncSetAttribute(multiply<Chosen>, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
   multiply<Chosen><<<problem.batch * ceil_div(problem.m, tile_rows) * ceil_div(problem.n, tile_cols),
                      mma_threads, shared_bytes, stream_of(call)>>>(arguments);
 }

@@ -32,7 +32,7 @@ SMALL = "gemm m=1..6 n=3 k=4"
         (["check", "--shard", "2/2", SMALL], ["--shard", "outside 0..1"]),
         (["check", "--json", "no/such/folder.jsonl", SMALL], ["no/such/folder.jsonl"]),
         (["check", SMALL + " property=transpose"], ['"transposition"']),
-        (["check", "gemm m=2000000 n=2000000 k=2"], ["GiB of memory"]),
+        (["check", "gemm m=1000000 n=1000000 k=2"], ["GiB of memory"]),
         (["fuzz"], ["--time or --cases"]),
         (["fuzz", "--time", "soon"], ['"soon"']),
     ],
@@ -172,7 +172,7 @@ def test_a_fuzz_seed_repeats_and_its_corpus_is_replayed_first():
     seed = re.match(r"seed (\d+)", run(*fuzz, "--cases", 200, "--json", "1.jsonl", status=1))[1]
     run(*fuzz, "--cases", 200, "--seed", seed, "--json", "2.jsonl", status=1)
     first, second = ([row["case"] for row in results(name)] for name in ("1.jsonl", "2.jsonl"))
-    assert len(second) > 200 and second[-200:] == first
+    assert len(second) > 200 and sorted(second[-200:]) == sorted(first)
     assert "k=35" in run(*fuzz, "--cases", 0, status=1)
     run("check", "--suite", "corpus")
 

@@ -85,7 +85,7 @@ AtomicFile::AtomicFile(fs::path path) : path_(std::move(path)) {
   is_stream_ = fs::exists(path_) && !fs::is_regular_file(path_);
   if (!is_stream_ && fs::is_symlink(path_)) path_ = fs::weakly_canonical(path_);
   temporary_ =
-      fs::absolute(path_).replace_filename(fmt::format(".{:x}.{}.tmp", checksum(path_.native()), getpid()));
+      fs::absolute(path_).replace_filename(fmt::format(".{:x}.{}.tmp", checksum(path_.native()), gettid()));
 
   // A file with no name vanishes with the process. Network file systems do not offer that.
   int file = is_stream_ ? open(path_.c_str(), O_WRONLY | O_CLOEXEC)

@@ -1,8 +1,10 @@
 // Where results go. Each opens its file at once, so that a bad path shows before a long run.
 #pragma once
 
+#include <atomic>
 #include <filesystem>
 #include <memory>
+#include <mutex>
 
 #include "harness/reports/summary.h"
 
@@ -17,17 +19,20 @@ std::unique_ptr<Reporter> json_reporter(const std::filesystem::path& path);
 std::unique_ptr<Reporter> junit_reporter(const std::filesystem::path& path);
 std::unique_ptr<Reporter> html_reporter(const std::filesystem::path& path);
 
-// The summary and all reporters of one run.
+// The summary and all reporters of one run. Several threads may add to it.
 class Reports {
  public:
   void attach(std::unique_ptr<Reporter> reporter) { reporters_.push_back(std::move(reporter)); }
 
   void add(const Result& result) {
+    const std::scoped_lock lock(mutex_);
     summary_.add(result);
+    has_failure_ = summary_.total.failed() > 0;
     for (const auto& reporter : reporters_) reporter->add(result, summary_);
   }
 
   void progress(double share_done) {
+    const std::scoped_lock lock(mutex_);
     for (const auto& reporter : reporters_) reporter->progress(share_done, summary_);
   }
 
@@ -37,8 +42,11 @@ class Reports {
   }
 
   [[nodiscard]] const Summary& summary() const { return summary_; }
+  [[nodiscard]] bool has_failure() const { return has_failure_; }
 
  private:
+  std::mutex mutex_;
+  std::atomic<bool> has_failure_ = false;
   Summary summary_;
   std::vector<std::unique_ptr<Reporter>> reporters_;
 };

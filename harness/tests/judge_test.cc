@@ -111,7 +111,7 @@ TEST(Judge, ApproximateDivisionAllowsEitherNeighbourOfATie) {
   compute_reference(instance.problem, 1 + 0x1p-22F);
   EXPECT_EQ(judged(instance).status, Status::fail);
   EXPECT_EQ(judged(instance, "ieee division=approximate").status, Status::pass);
-  compute_reference(instance.problem, 1.01F);
+  compute_reference(instance.problem, 1.13F);
   EXPECT_EQ(judged(instance, "ieee division=approximate").status, Status::fail);
 }
 

@@ -60,7 +60,6 @@ def from_raw(raw: Raw, as_torch: bool, device: Any = "cpu") -> Array:
         torch = importlib.import_module("torch")
         tensor = torch.from_numpy(bits) if isinstance(bits, np.ndarray) else torch.from_dlpack(bits)
         return tensor.view(getattr(torch, name, tensor.dtype)).to(device)
-    bits = bits if isinstance(bits, np.ndarray) else np.from_dlpack(bits)
     if hasattr(np, name):
         return bits.view(name)
     return bits.view(getattr(importlib.import_module("ml_dtypes"), name, bits.dtype))

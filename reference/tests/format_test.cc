@@ -77,6 +77,21 @@ TEST(Format, RoundsAsMpfrDoesFromEveryHalfValueAndMidpoint) {
   }
 }
 
+TEST(Format, RoundsF64ToF32AsMpfrDoes) {
+  std::vector<double> probes{
+      0,      -0.0,     infinity,   -infinity,   not_a_number, 0x1.FFFFFEFFp127, 0x1.FFFFFFp127,
+      -1e300, 0x1p-150, 0x1.8p-149, 1 + 0x1p-24, 1 + 0x3p-24};
+  probes.resize(64, 1.1);
+  for (const Cast cast : all_casts) {
+    on_each_machine({1}, [&] {
+      std::vector<double> rounded(probes.size());
+      round_values(f32, cast, probes.data(), std::ssize(probes), rounded.data());
+      for (std::size_t i = 0; i < probes.size(); ++i)
+        EXPECT_PRED2(same_number, rounded[i], oracle_round(f32, probes[i], cast)) << probes[i];
+    });
+  }
+}
+
 TEST(Format, HalfCodesMeanWhatEigenSays) {
   for (std::uint32_t code = 0; code < 65536; ++code) {
     const auto half = static_cast<float>(std::bit_cast<Eigen::half>(static_cast<std::uint16_t>(code)));
