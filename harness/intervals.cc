@@ -48,6 +48,9 @@ Intervals acceptable_intervals(const gc_problem& problem, const Contract& contra
       set_interval(intervals, at, std::min(one, other), std::max(one, other));
     }
   }
+  for_each_undefined_output(problem, [&](Slot of, const Element& at) {
+    if (of == slot) set_interval(intervals, at, -infinity, infinity);
+  });
   if (problem.op != GC_GEMM) return intervals;
   for_each_spare_row(gemm_of(problem), [&](Index matrix, Index row) {
     for (Index col = 0; col < problem.n; ++col)

@@ -175,6 +175,32 @@ Expectation expectation_for(const gc_problem& problem, const Contract& contract)
   return expected;
 }
 
+void for_each_undefined_output(const gc_problem& problem,
+                               const std::function<void(Slot, const Element&)>& visit) {
+  if (problem.op != GC_QUANTIZE) return;
+  const auto scan = [&](const Tensor& x, Slot q, Slot scale, const gc_scale& blocks) {
+    for_each_element(view_of(problem, scale).layout, [&](Index matrix, Index down, Index across) {
+      const Index top = down * blocks.block_rows;
+      const Index left = across * blocks.block_cols;
+      const Layout block{.batch = 1,
+                         .rows = std::min(blocks.block_rows, x.layout.rows - top),
+                         .cols = std::min(blocks.block_cols, x.layout.cols - left)};
+      bool has_infinity = false;
+      for_each_element(block, [&](Index, Index row, Index col) {
+        has_infinity = has_infinity || std::isinf(x.value(matrix, top + row, left + col));
+      });
+      if (!has_infinity) return;
+      visit(scale, {matrix, down, across});
+      for_each_element(block,
+                       [&](Index, Index row, Index col) { visit(q, {matrix, top + row, left + col}); });
+    });
+  };
+  scan(view_of(problem.x), Slot::q, Slot::scale, problem.scale);
+  if (problem.q_transposed.batch > 0)
+    scan(view_of(problem.x).transposed(), Slot::q_transposed, Slot::scale_transposed,
+         problem.scale_transposed);
+}
+
 Verdict judge(const gc_problem& problem, const Contract& contract) {
   if (problem.grouping != GC_UNGROUPED && contract.spare_rows != GC_UNSPECIFIED) {
     if (Verdict verdict = judge_spare_rows(problem, contract); verdict.status != Status::pass) return verdict;
@@ -183,8 +209,19 @@ Verdict judge(const gc_problem& problem, const Contract& contract) {
 
   // The sign of a zero sum depends on the order, but that of a converted zero does not.
   const Strictness usual = problem.op == GC_GEMM ? Strictness::values : Strictness::signed_zeros;
-  return judge_codes(problem, expectation_for(problem, contract),
-                     contract.every_bit ? Strictness::codes : usual);
+  const Strictness strictness = contract.every_bit ? Strictness::codes : usual;
+  const Expectation expected = expectation_for(problem, contract);
+  Verdict verdict = judge_codes(problem, expected, strictness);
+  if (verdict.status == Status::pass) return verdict;
+
+  // Only now, because finding these takes a pass over the input.
+  bool any_undefined = false;
+  for_each_undefined_output(problem, [&](Slot slot, const Element& at) {
+    view_of(expected.one_end.problem, slot)
+        .set_code(at.matrix, at.row, at.col, view_of(problem, slot).code(at.matrix, at.row, at.col));
+    any_undefined = true;
+  });
+  return any_undefined ? judge_codes(problem, expected, strictness) : verdict;
 }
 
 Verdict judge_by(Criterion criterion, const gc_problem& problem, const gc_problem* other) {

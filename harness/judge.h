@@ -1,6 +1,7 @@
 // Decides whether the outputs of a problem are right.
 #pragma once
 
+#include <functional>
 #include <optional>
 
 #include "harness/verdict.h"
@@ -43,6 +44,11 @@ struct Expectation {
 };
 
 Expectation expectation_for(const gc_problem& problem, const Contract& contract);
+
+// Visits the outputs of each quantized block that holds an Inf. Libraries disagree about these, so anything
+// passes: Transformer Engine leaves the block unscaled, and the recipes' own formulas make it zeros.
+void for_each_undefined_output(const gc_problem& problem,
+                               const std::function<void(Slot, const Element&)>& visit);
 
 Verdict judge(const gc_problem& problem, const Contract& contract);
 

@@ -10,7 +10,7 @@ namespace gemmcheck::faulty {
 
 struct Fault {
   const char* name;
-  int kind;  // Its number in the table of docs/fuzzing.md.
+  int kind;  // Its number in the table of docs/faults.md.
   const char* description;
   gc_op op;
 

@@ -115,6 +115,17 @@ TEST(Judge, ApproximateDivisionAllowsEitherNeighbourOfATie) {
   EXPECT_EQ(judged(instance, "ieee division=approximate").status, Status::fail);
 }
 
+TEST(Judge, LeavesOnlyTheBlockThatHoldsAnInfinityUnjudged) {
+  const Instance instance = solved("quantize rows=4 cols=256 x=f32");
+  view_of(instance.problem.x).set_value(0, 2, 200, infinity);
+  compute_reference(instance.problem);
+  view_of(instance.problem.scale).set_value(0, 2, 1, infinity);
+  view_of(instance.problem.q).set_value(0, 2, 128, 77);
+  EXPECT_EQ(judged(instance).status, Status::pass);
+  view_of(instance.problem.q).set_value(0, 2, 127, 0.01);
+  EXPECT_EQ(judged(instance).status, Status::fail);
+}
+
 TEST(Criteria, EachHasItsOwnLimit) {
   const auto passes = [](Criterion criterion, Dtype dtype, double expected, double actual) {
     const OwnedTensor x(dtype, 1, 3, 3000);

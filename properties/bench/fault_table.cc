@@ -1,4 +1,4 @@
-// Prints the table of planted faults in docs/fuzzing.md: which gemmcheck catches, and which the other
+// Prints the table of planted faults in docs/faults.md: which gemmcheck catches, and which the other
 // checkers' rules catch on their own shapes and data. Those run as they do at home: in one process, on plain,
 // zeroed memory.
 #include <fmt/format.h>

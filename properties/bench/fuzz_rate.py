@@ -13,7 +13,8 @@ SECONDS = 4
 
 def pytorch_rate(device: str) -> float:
     sides = random.Random(0)
-    torch.ones(8, 8, device=device).double().mm(torch.ones(8, 8, device=device).mm(torch.ones(8, 8, device=device)).double())
+    warm = torch.ones(8, 8, device=device)
+    torch.testing.assert_close(warm @ warm, (warm.double() @ warm.double()).float())
     count, start = 0, time.perf_counter()
     while time.perf_counter() - start < SECONDS:
         m, n, k = (sides.randint(1, 64) for _ in range(3))
