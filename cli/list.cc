@@ -13,6 +13,7 @@ std::vector<std::string> backend_row(const std::string& name) {
   const BackendProcess process(name);
   const BackendInfo& info = process.info();
   std::vector<std::string_view> algorithms;
+  algorithms.reserve(info.algorithms.size());
   for (const AlgorithmInfo& algorithm : info.algorithms) algorithms.emplace_back(algorithm.name);
   return {"  " + name, fmt::to_string(fmt::join(algorithms, ", ")),
           info.missing_device.empty() ? info.device : info.missing_device};

@@ -101,7 +101,7 @@ struct Placement {
 };
 
 struct Packing {
-  gc_problem problem;
+  gc_problem problem{};
   Index input_bytes = 0;
   Index output_bytes = 0;
 };

@@ -29,9 +29,7 @@ class CaseGenerator {
   Support support_;
 };
 
-// For RapidCheck's messages.
-inline void showValue(const CaseLine& line, std::ostream& stream) {
-  stream << line.text();
-}  // NOLINT(readability-identifier-naming)
+// NOLINTNEXTLINE(readability-identifier-naming): RapidCheck's messages look for this name
+inline void showValue(const CaseLine& line, std::ostream& stream) { stream << line.text(); }
 
 }  // namespace gemmcheck

@@ -15,23 +15,24 @@ struct ShapeClass {
 };
 
 constexpr std::array<ShapeClass, 9> shape_classes{{
-    {150, {8, 8, 8}, false},
-    {380, {72, 72, 72}, false},
-    {220, {300, 300, 300}, false},
-    {40, {140, 140, 1400}, false},
-    {80, {4, 1100, 1100}, false},   // Skinny.
-    {80, {24, 40, 9000}, false},    // Deep.
-    {22, {3, 5, 140000}, true},     // Very long.
-    {16, {1100, 1100, 24}, false},  // Many tiles.
-    {12, {700, 700, 700}, false},
+    {230, {8, 8, 8}, false},
+    {500, {72, 72, 72}, false},
+    {120, {300, 300, 300}, false},
+    {25, {140, 140, 1400}, false},
+    {45, {4, 1100, 1100}, false},   // Skinny.
+    {45, {24, 40, 9000}, false},    // Deep.
+    {15, {3, 5, 140000}, true},     // Very long.
+    {12, {1100, 1100, 24}, false},  // Many tiles.
+    {8, {700, 700, 700}, false},
 }};
 
 // Just under, at and just over a multiple of a tile as often as anywhere.
 Index size_up_to(Dice& dice, Index most) {
   const Index anywhere = dice.between(dice.percent(50) ? 1 : most / 2 + 1, most);
-  const Index tile = dice.pick<Index>({4, 8, 16, 32, 64, 128, 256, 65536});
+  const Index tile =
+      dice.pick<Index>({4, 8, 16, 32, 64, 128, 256, 65536}) * dice.pick<Index>({2, 2, 2, 3}) / 2;
   if (anywhere < tile || dice.percent(40)) return anywhere;
-  return anywhere / tile * tile + dice.pick<Index>({-1, 0, 0, 1, tile / 4, tile / 2});
+  return anywhere / tile * tile + dice.pick<Index>({-1, 0, 0, 1, 2, tile / 4, tile / 2});
 }
 
 class VariationMaker {
@@ -41,11 +42,12 @@ class VariationMaker {
       : dice_(dice), line_(line), multiples_(multiples), backend_(backend) {
     for (const std::string_view key : size_keys(line.op()))
       work_ *= static_cast<double>(line.integer(key, 1));
+    is_crowded_ = work_ < 1e6 && dice.percent(40);
   }
 
   std::vector<Variation> make() {
     if (line_.op() == GC_GEMM) {
-      vary_batch({"a", "b", "d"});
+      vary_batch({"a", "b", "c", "d"});
       vary_layouts({"a", "b", "d"});
       vary_epilogue();
       vary_gemm_data();
@@ -65,14 +67,19 @@ class VariationMaker {
  private:
   using Operands = std::initializer_list<const char*>;
 
+  // Many bugs need several features at once. Small cases are cheap, so some of them get more of everything.
+  bool chance(Index percent) {
+    return dice_.percent(is_crowded_ ? std::max(percent, std::min<Index>(3 * percent, 50)) : percent);
+  }
+
   // The words are made only if they are wanted, since making them takes longer than a small case.
   template <class Make>
   void maybe(Index percent, const Make& make_words) {
-    if (dice_.percent(percent)) variations_.push_back(make_words());
+    if (chance(percent)) variations_.push_back(make_words());
   }
 
   void add(Index percent, std::initializer_list<std::pair<std::string_view, std::string_view>> words) {
-    if (dice_.percent(percent)) variations_.emplace_back(words.begin(), words.end());
+    if (chance(percent)) variations_.emplace_back(words.begin(), words.end());
   }
 
   static Variation word(std::string_view operand, std::string_view key, Index value) {
@@ -114,7 +121,7 @@ class VariationMaker {
       }
       return;
     }
-    if (work_ > 3e7 || (!line_.find("batch") && !dice_.percent(22))) return;
+    if (work_ > 3e7 || (!line_.find("batch") && !chance(22))) return;
     const bool very_long = work_ <= 8 && dice_.percent(25);
     variations_.push_back(
         {{"batch", std::to_string(very_long ? dice_.between(65536, 66000)
@@ -167,8 +174,8 @@ class VariationMaker {
     add(format_of(d).storage_bits <= 8 ? 85 : 35, {{"alpha", whole ? dice_.pick({"3", "-2"}) : usual_alpha}});
     add(35, {{"beta", whole ? dice_.pick({"1", "-3"}) : dice_.pick({"1", "1", "1.25", "-0.5", "0.3"})}});
     add(35, {{"c", dice_.pick<std::string_view>({"d", "d", name_of(d), whole ? "i32" : "f32"})}});
-    add(3, {{"c.order", dice_.pick({"row", "col"})}});
-    add(3, {{"c.pad", "16"}});
+    add(6, {{"c.order", dice_.pick({"row", "col"})}});
+    add(6, {{"c.pad", dice_.pick({"1", "16"})}});
     add(12, {{"bias", is_integer(d) ? "i32" : dice_.pick<std::string_view>({"f32", name_of(d)})}});
     add(8, {{"act", "relu"}});
     add(6, {{"d_scale", dice_.pick({"0.25", "1.5", "0.7"})}});
@@ -232,6 +239,7 @@ class VariationMaker {
   std::span<const Index> multiples_;
   const BackendInfo& backend_;
   double work_ = 1;
+  bool is_crowded_ = false;
   std::vector<Variation> variations_;
 };
 

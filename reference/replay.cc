@@ -59,6 +59,19 @@ double bound_in_any_order(Dtype dtype, std::span<const double> values, double fi
   return std::max({forwards.bound(), backwards.bound(), by_sign.bound()});
 }
 
+// Equal terms in a row all round the same way, and which way can hang on one last bit that no replay is sure
+// to share with the kernel. So each of them is charged its worst case.
+double repetition_bound(Dtype dtype, std::span<const double> values, double first) {
+  double magnitude = std::abs(first);
+  double charged = 0;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    magnitude += std::abs(values[i]);
+    if (i >= 3 && values[i] != 0 && std::equal(&values[i - 3], &values[i], &values[i - 2]))
+      charged += magnitude;
+  }
+  return charged * roundoff(dtype);
+}
+
 // Whether roundings pile up or cancel depends on the terms' last bits, and so on where the factors are
 // applied.
 double ieee_bound(const Arithmetic& arithmetic, const ElementTerms& terms) {
@@ -71,7 +84,8 @@ double ieee_bound(const Arithmetic& arithmetic, const ElementTerms& terms) {
     values[k] = factor_at(terms, k) * terms.a[k] * terms.b[k];
     has_factors = has_factors || factor_at(terms, k) != 1;
   }
-  const double on_operands = bound_in_any_order(arithmetic.accumulator, values, addend);
+  const double on_operands = std::max(bound_in_any_order(arithmetic.accumulator, values, addend),
+                                      repetition_bound(arithmetic.accumulator, values, addend));
   if (!has_factors && addend == 0) return on_operands;
 
   // Each run with one scale is summed bare, then scaled.

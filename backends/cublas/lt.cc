@@ -89,7 +89,14 @@ class Matmul {
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, aligned(gemm_.problem.a));
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, aligned(gemm_.problem.b));
     prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, aligned(gemm_.problem.c));
-    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, aligned(gemm_.problem.d));
+
+    // The library chooses by c's leading dimension alone, and then faults if d's is less aligned.
+    const gc_tensor& d = gemm_.problem.d;
+    const auto ld_bytes =
+        static_cast<std::uint32_t>(bytes_for(dtype_of(d), std::max(d.row_stride, d.col_stride)));
+    const bool has_own_ld =
+        d.row_stride != gemm_.problem.c.row_stride || d.col_stride != gemm_.problem.c.col_stride;
+    prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, std::gcd(aligned(d), has_own_ld ? ld_bytes : 0));
     int found = 0;
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(handle(), &description_, &a_, &b_, &c_, &d_,
                                                                  &preference, 1, &kernel_, &found);

@@ -16,8 +16,8 @@ struct Operands {
   const Element* x;
   Layout a_layout;
   Layout x_layout;
-  Index depth;
-  bool is_row_of_d;  // The problem had m = 1, and its operands were swapped.
+  Index depth = 0;
+  bool is_row_of_d = false;  // The problem had m = 1, and its operands were swapped.
 };
 
 template <class Element, int width>

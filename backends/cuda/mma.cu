@@ -62,6 +62,7 @@ struct Kernel {
   }
 
   // Through shared memory, so that neighbouring threads write neighbouring elements.
+  // NOLINTNEXTLINE(readability-non-const-parameter): it is written through a cast
   static __device__ void store(const Arguments& arguments, const Sums& sums, unsigned* tile, Index matrix,
                                Index row, Index col) {
     const int lane = threadIdx.x % 32;

@@ -63,7 +63,7 @@ __device__ void store_run(const Arguments& arguments, Index matrix, Index row, I
   }
   struct alignas(16) {
     __nv_fp8x2_storage_t pairs[width / 2];
-  } codes;
+  } codes{};
   const auto format = arguments.q.dtype == Dtype::e4m3 ? __NV_E4M3 : __NV_E5M2;
 #pragma unroll
   for (int i = 0; i < width; i += 2)

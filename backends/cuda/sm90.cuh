@@ -37,6 +37,10 @@ inline __device__ void arrive_at(Shared barrier, int rank) {
       : "memory");
 }
 
+inline __device__ void arrive(Shared barrier) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+}
+
 inline __device__ void copy_word(Shared to, const void* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
 }

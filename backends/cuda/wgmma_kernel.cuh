@@ -45,6 +45,7 @@ template <int tile_rows, int tile_cols, int cluster, bool scale_per_column = fal
 struct WgmmaKernel {
   static constexpr int rows = tile_rows;
   static constexpr int cols = tile_cols;
+  static_assert(cluster <= 2);
   static constexpr int blocks = cluster;
   static constexpr int warpgroups = rows / 64;
   static constexpr int threads = 128 * (warpgroups + 1);
@@ -64,7 +65,7 @@ struct WgmmaKernel {
 
   // A place in the ring of stages.
   struct Stage {
-    sm90::Shared base;
+    sm90::Shared base = 0;
     int number = 0;
     int parity = 0;
 
@@ -156,10 +157,14 @@ struct WgmmaKernel {
     const auto* const scales = reinterpret_cast<const float*>(shared + stage.scales_offset());
     const int row = 64 * warpgroup + threadIdx.x % 128 / 32 * 16 + lane / 4;
     const float a_scales[2] = {scales[row], scales[row + 8]};
+
+    // Each lane has read scales of its own, and so arrives. The partner writes only b, which warps read as
+    // one.
     const auto release = [&] {
-      __syncwarp();
-      if (lane < cluster) sm90::arrive_at(stage.empty(), lane);
+      sm90::arrive(stage.empty());
+      if (cluster > 1 && lane == 0) sm90::arrive_at(stage.empty(), 1 - blockIdx.x % cluster);
     };
+
 #pragma unroll
     for (int first = 0; first < cols; first += pass_cols) {
       float factors[pass_cols / 64][2];
@@ -264,7 +269,7 @@ struct WgmmaKernel {
     if (threadIdx.x < stages) {
       const Stage mine{first.base, static_cast<int>(threadIdx.x)};
       sm90::initialize_barrier(mine.full(), 1 + 32);
-      sm90::initialize_barrier(mine.empty(), 4 * warpgroups * cluster);
+      sm90::initialize_barrier(mine.empty(), (128 + 4 * (cluster - 1)) * warpgroups);
       asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
     cluster > 1 ? sm90::synchronize_cluster() : __syncthreads();

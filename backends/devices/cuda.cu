@@ -4,6 +4,7 @@
 #include <cuda_runtime.h>
 #include <gemmcheck/device.h>
 
+#include <bit>
 #include <map>
 #include <string>
 
@@ -42,8 +43,7 @@ const char* message_of(cudaError_t error) {
 void* reserve(std::size_t bytes) {
   CUdeviceptr address = 0;
   GEMMCHECK_DRIVER(cuMemAddressReserve)(&address, bytes, 0, 0, 0);
-  return reinterpret_cast<void*>(
-      address);  // NOLINT(performance-no-int-to-ptr): the driver's pointers are integers
+  return std::bit_cast<void*>(address);
 }
 
 int map(void* address, std::size_t bytes) {

@@ -9,14 +9,14 @@
 namespace gemmcheck::faulty {
 
 struct Fault {
-  const char* name;
-  int kind;  // Its number in the table of docs/faults.md.
-  const char* description;
-  gc_op op;
+  const char* name = nullptr;
+  int kind = 0;  // Its number in the table of docs/faults.md.
+  const char* description = nullptr;
+  gc_op op = GC_GEMM;
 
   // Real bugs hide behind narrow conditions. Every other problem is computed correctly.
-  bool (*triggers)(const gc_problem&);
-  void (*run)(gc_problem);
+  bool (*triggers)(const gc_problem&) = nullptr;
+  void (*run)(gc_problem) = nullptr;
 
   // For a fault on the GPU, in place of `run`. It takes packed f32 products.
   const char* (*launch)(const gc_problem*, const gc_call*) = nullptr;

@@ -119,7 +119,7 @@ TEST(Judge, LeavesOnlyTheBlockThatHoldsAnInfinityUnjudged) {
   const Instance instance = solved("quantize rows=4 cols=256 x=f32");
   view_of(instance.problem.x).set_value(0, 2, 200, infinity);
   compute_reference(instance.problem);
-  view_of(instance.problem.scale).set_value(0, 2, 1, infinity);
+  view_of(instance.problem, Slot::scale).set_value(0, 2, 1, infinity);
   view_of(instance.problem.q).set_value(0, 2, 128, 77);
   EXPECT_EQ(judged(instance).status, Status::pass);
   view_of(instance.problem.q).set_value(0, 2, 127, 0.01);

@@ -172,15 +172,19 @@ bool is_true_in_child(const std::function<bool()>& test) {
   return status != 0;
 }
 
-void print_table() {
+void print_table(std::span<char*> names) {
   register_built_in_properties();
+  std::vector<faulty::Fault> faults(faulty::all_faults().begin(), faulty::all_faults().end());
+  std::erase_if(faults, [&](const faulty::Fault& fault) {
+    return !names.empty() && std::ranges::count(names, std::string_view(fault.name)) == 0;
+  });
   const std::vector<OtherChecker> checkers = other_checkers();
   std::vector<CaseList> lists(checkers.size());
   for (std::size_t i = 0; i < checkers.size(); ++i)
     checkers[i].cases.starts_with("gemm") ? lists[i].add_text(checkers[i].cases, "")
                                           : lists[i].add_suite(checkers[i].cases);
   std::vector<std::vector<std::string>> others;
-  for (const faulty::Fault& fault : faulty::all_faults()) {
+  for (const faulty::Fault& fault : faults) {
     others.emplace_back();
     for (std::size_t i = 0; i < checkers.size() && fault.launch == nullptr; ++i) {
       if (is_true_in_child([&] { return catches(checkers[i], lists[i], fault); }))
@@ -189,7 +193,7 @@ void print_table() {
   }
   fmt::print("| Kind | Fault | What it does | gemmcheck | Others that catch it |\n|---|---|---|---|---|\n");
   for (std::size_t i = 0; i < others.size(); ++i) {
-    const faulty::Fault& fault = faulty::all_faults()[i];
+    const faulty::Fault& fault = faults[i];
     const std::string none = fault.launch != nullptr ? "not tried" : "none";
     fmt::print("| {} | `{}` | {} | {} | {} |\n", fault.kind, fault.name, fault.description,
                gemmcheck_catches(fault),
@@ -201,7 +205,10 @@ void print_table() {
 }  // namespace
 }  // namespace gemmcheck
 
-int main() try { gemmcheck::print_table(); } catch (const std::exception& error) {
+// The names of faults, if any, pick rows.
+int main(int count, char** words) try {
+  gemmcheck::print_table({words + 1, words + count});
+} catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 1;
 }

@@ -122,6 +122,13 @@ TEST_P(NoFalseAlarm, OnCorrectKernels) {
   EXPECT_GT(reports.summary().total.of(Status::pass), 1000);
 }
 
+TEST(NoFalseAlarmOn, EqualTermsWhoseLastBitDependsOnWhereFactorsGo) {
+  Checker checker({.backend = test_backend("orders")});
+  for (const Result& result : checker.check(Case("gemm m=4 n=1 k=832 a=e4m3fnuz d=f32 a.scale=row "
+                                                 "b.scale=tensor alpha=1.2 data=constant seed=337133")))
+    EXPECT_EQ(result.verdict.status, Status::pass) << result.algorithm;
+}
+
 INSTANTIATE_TEST_SUITE_P(Orders, NoFalseAlarm,
                          testing::Values("", "hopper", "hopper promote=128 split=384", "ada split=256",
                                          "volta acc=f16", "blackwell widened", "ieee flush",
