@@ -35,7 +35,7 @@ class Bench {
   }
 
  private:
-  std::vector<Timing> time_algorithms(Checker& checker, const Case& given);
+  static std::vector<Timing> time_algorithms(Checker& checker, const Case& given);
   double peak_rate(const Case& given);
 
   std::vector<std::unique_ptr<Checker>> checkers_;

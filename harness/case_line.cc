@@ -108,9 +108,9 @@ std::string CasePattern::Choices::at(Index index) const {
 }
 
 void CasePattern::apply(CaseLine& line, const std::function<Index(Index)>& choose) const {
-  for (auto each = choices_.rbegin(); each != choices_.rend(); ++each) {
-    if (std::string value = each->at(choose(each->count)); value != any_value)
-      line.set(*each->key, std::move(value));
+  for (std::size_t i = choices_.size(); i-- > 0;) {
+    if (std::string value = choices_[i].at(choose(choices_[i].count)); value != any_value)
+      line.set(*choices_[i].key, std::move(value));
   }
 }
 

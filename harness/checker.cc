@@ -29,6 +29,7 @@ Checker::Checker(CheckOptions options)
   if (!info.missing_device.empty())
     throw NoDevice(fmt::format("backend {}: {}", quote(info.name), info.missing_device));
   std::vector<std::string_view> names;
+  names.reserve(info.algorithms.size());
   for (const AlgorithmInfo& algorithm : info.algorithms) names.emplace_back(algorithm.name);
   if (!options_.algorithm.empty()) parse_choice<int>("algorithm", options_.algorithm, names);
   if (options_.versus.empty()) return;
@@ -193,8 +194,7 @@ Verdict Checker::compare_with_versus(const Case& given, Verdict verdict) {
       theirs.reason = fmt::format("in {}, not in {}: {}", options_.versus, options_.backend, theirs.reason);
       return theirs;
     }
-    const Verdict apart =
-        judge_by(options_.criterion.value_or(Criterion::ulp), staged_, &versus_->last_problem());
+    Verdict apart = judge_by(options_.criterion.value_or(Criterion::ulp), staged_, &versus_->last_problem());
     if (options_.criterion) return apart;
     verdict.reason = fmt::format("against {}, in last places, {}", options_.versus, apart.reason);
     return verdict;

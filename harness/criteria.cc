@@ -61,6 +61,7 @@ Comparison compare_as(Criterion criterion, const Tensor& expected_tensor, const 
     case Criterion::allclose: {
       const Real absolute = unless_integer * static_cast<Real>(wide ? 1e-8 : 1e-3);
       const Real relative = unless_integer * static_cast<Real>(wide ? 1e-5 : 1e-3);
+      // NOLINTNEXTLINE(misc-redundant-expression): NaN unless x is finite
       return run([](Real x, Real y) { return std::abs(x - y) + (x - x); },
                  [=](Real x) { return absolute + relative * std::abs(x); });
     }

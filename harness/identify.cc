@@ -115,7 +115,7 @@ std::vector<std::string> chain_options(const gc_problem& problem) {
     for (const std::string partials : {"", " partials=bf16", " partials=f16"}) {
       if (split.empty() && !partials.empty()) continue;
       for (const std::string& promotion : promotions) {
-        list.push_back(promotion + split + partials);
+        list.push_back(fmt::format("{}{}{}", promotion, split, partials));
         if (scaled) list.push_back(list.back() + " scaling=sequential");
       }
     }

@@ -12,14 +12,13 @@ std::vector<Property>& registry() {
 
 }  // namespace
 
-Trial::Trial(Checker& checker, std::size_t algorithm, const Plan& plan, const Case& given,
-             const Verdict& verdict)
+Trial::Trial(Checker& checker, std::size_t algorithm, const Plan& plan, const Case& given, Verdict verdict)
     : checker_(&checker),
       algorithm_(algorithm),
       promises_(plan.promises),
       given_(CaseLine(given.line).erase("property")),
       original_(given.problem, given.placement.c_is_d),
-      verdict_(verdict) {
+      verdict_(std::move(verdict)) {
   copy_inputs(checker.last_problem(), original());
   copy_outputs(checker.last_problem(), original());
 }

@@ -17,7 +17,7 @@ inline constexpr int worker_outputs = 5;
 inline constexpr std::size_t most_algorithms = 128;
 
 template <std::size_t capacity>
-class FixedText {
+class FixedText {  // NOLINT(*-member-init): only length_ letters are read
  public:
   // Keeps the end of a long text, where a traceback names its error.
   FixedText& operator=(std::string_view text) {

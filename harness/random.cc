@@ -34,7 +34,7 @@ HWY_INLINE void for_each_group(const RandomKey& key, Index matrix, Index row, In
 HWY_INLINE float logarithm(float u) {
   constexpr std::int32_t sqrt_half = 0x3F3504F3;
   const std::int32_t exponent = (bits_of(u) - sqrt_half) >> 23;
-  const float significand = std::bit_cast<float>(bits_of(u) - exponent * (1 << 23));
+  const auto significand = std::bit_cast<float>(bits_of(u) - exponent * (1 << 23));
   const float s = (significand - 1) / (significand + 1);
   const float s2 = s * s;
   return static_cast<float>(exponent) * 0.69314718F +
@@ -46,7 +46,7 @@ HWY_INLINE void normal_pair(std::uint32_t radius_word, std::uint32_t angle_word,
                             float& second) {
   const float u = static_cast<float>(static_cast<std::int32_t>(radius_word >> 1) | 1) * 0x1p-31F;
   const float unsigned_radius = std::sqrt(-2 * logarithm(u));
-  const float radius =
+  const auto radius =
       std::bit_cast<float>(std::bit_cast<std::uint32_t>(unsigned_radius) ^ (angle_word << 31));
   const float x = static_cast<float>(static_cast<std::int32_t>(angle_word | 3)) * (0.78539816F * 0x1p-31F);
   const float x2 = x * x;
@@ -67,8 +67,8 @@ HWY_FLATTEN void fill_words(const RandomKey& key, Index matrix, Index row, Index
 HWY_FLATTEN void fill_normals(const RandomKey& key, Index matrix, Index row, Index col, Index count,
                               float* HWY_RESTRICT values) {
   // Two short loops keep their values in registers, where one long one would not.
-  std::array<std::array<std::uint32_t, longest_random_run / 4>, 4>
-      words;  // NOLINT(*-member-init): written before it is read
+  // NOLINTNEXTLINE(*-member-init): written before it is read
+  std::array<std::array<std::uint32_t, longest_random_run / 4>, 4> words;
   for_each_group(key, matrix, row, col, count, [&words](Index i, const threefry4x32_ctr_t& group) HWY_ATTR {
     for (Index j = 0; j < 4; ++j) words[j][i] = group.v[j];
   });

@@ -36,7 +36,7 @@ class Shrinker {
 
   Shrunk run() {
     if (!find_reproducing_line()) return best_;
-    const Shrunk start = best_;
+    Shrunk start = best_;
 
     // A fault of a process's first call needs a new process for every attempt.
     is_fresh_each_time_ = !fails(best_.line);

@@ -124,7 +124,7 @@ Support::Support(Checker& checker, const std::optional<CasePattern>& pins) : che
   group_into_families();
 }
 
-void Support::look_for(CaseLine types, std::span<const std::string> variants) {
+void Support::look_for(const CaseLine& types, std::span<const std::string> variants) {
   std::vector<std::size_t> open = checker_->algorithms_for(types.op());
   for (const std::string& variant : variants) {
     if (open.empty()) break;

@@ -30,7 +30,7 @@ class Support {
   [[nodiscard]] const BackendInfo& backend() const { return checker_->backend().info(); }
 
  private:
-  void look_for(CaseLine types, std::span<const std::string> variants);
+  void look_for(const CaseLine& types, std::span<const std::string> variants);
   void group_into_families();
 
   Checker* checker_;

@@ -15,8 +15,6 @@ HWY_BEFORE_NAMESPACE();
 namespace gemmcheck::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 template <class Stored, class Real, class Decode>
 HWY_INLINE void decode_each(const std::byte* HWY_RESTRICT codes, Index count, Real* HWY_RESTRICT values,
                             const Decode& decode_one) {
@@ -51,6 +49,7 @@ template <Dtype dtype>
 HWY_INLINE Index decode_like_f16(const std::byte* codes, Index count, float* HWY_RESTRICT values) {
   constexpr Format format = format_of(dtype);
   constexpr int width = format.exponent_bits + format.mantissa_bits;
+  namespace hn = hwy::HWY_NAMESPACE;
   const hn::ScalableTag<std::uint16_t> words;
   const hn::ScalableTag<float> floats;
   const hn::Rebind<hwy::float16_t, decltype(floats)> halves;

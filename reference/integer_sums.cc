@@ -243,8 +243,8 @@ HWY_INLINE void multiply_block(const BlockData& data, Index words, Index chunk_w
     for (Index j = 0; j < width; j += 8) __builtin_prefetch(data.sums + i * data.stride + j);
   }
   for (Index begin = 0, chunk = 0; begin < words; begin += chunk_words, ++chunk) {
-    HWY_ALIGN std::array<Word, kernel_rows * width>
-        integers;  // NOLINT(*-member-init): written before it is read
+    // NOLINTNEXTLINE(*-member-init): written before it is read
+    HWY_ALIGN std::array<Word, kernel_rows * width> integers;
     multiply_chunk<Dot>(data.a + begin, data.b + begin * width, std::min(chunk_words, words - begin),
                         data.starts + chunk * kernel_rows, integers.data());
     GEMMCHECK_UNROLL for (Index i = 0; i < kernel_rows; ++i) {

@@ -18,8 +18,8 @@ struct Job {
   Tensor q;
   Scale scale;
   QuantizeRule rule;
-  float skew;
-  float top;
+  float skew = 1;
+  float top = 0;
 };
 
 // The value cast is x * multiplier / divisor. One of the two is 1.
@@ -30,7 +30,7 @@ struct BlockScale {
 };
 
 HWY_INLINE float rounded_up_to_power(float value) {
-  const double leading = leading_bit<double>(value);
+  const auto leading = leading_bit<double>(value);
   return static_cast<float>(leading == value ? leading : 2 * leading);
 }
 

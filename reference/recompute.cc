@@ -50,8 +50,8 @@ HWY_INLINE double extract_level(double* terms, Index count, double offset) {
 // 2^bottom.
 void add_by_levels(const double* HWY_RESTRICT a, const double* HWY_RESTRICT b, Index count,
                    bool split_products, int top, int bottom, double scale, ExactSum& sum) {
-  HWY_ALIGN std::array<double, 2 * longest_chunk + step>
-      terms;  // NOLINT(*-member-init): written before it is read
+  // NOLINTNEXTLINE(*-member-init): written before it is read
+  HWY_ALIGN std::array<double, 2 * longest_chunk + step> terms;
   for (Index i = 0; i < count; ++i) terms[i] = a[i] * b[i];
   if (split_products) {
     for (Index i = 0; i < count; ++i) terms[count + i] = std::fma(a[i], b[i], -(a[i] * b[i]));

@@ -16,7 +16,7 @@ Real forwards(std::span<const Real> terms, Real sum) {
 }
 
 template <class Real>
-Real pairwise(std::span<const Real> terms) {  // NOLINT(misc-no-recursion): as deep as the logarithm of k
+Real pairwise(std::span<const Real> terms) {
   if (terms.size() <= 2) return forwards(terms, Real{0});
   return pairwise(terms.first(terms.size() / 2)) + pairwise(terms.subspan(terms.size() / 2));
 }

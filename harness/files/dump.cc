@@ -81,6 +81,7 @@ class Parts {
     if (slot == Slot::c) c_is_initial = false;
     if (tensors_[slot] != nullptr) return;
     std::vector<std::string_view> names;
+    names.reserve(file_->tensors.size());
     for (const StoredTensor& tensor : file_->tensors) names.emplace_back(tensor.name);
     refuse_unknown("tensor", name, names);
   }

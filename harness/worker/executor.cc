@@ -94,7 +94,7 @@ const char* Executor::launch(const gc_algorithm& algorithm, const gc_plan& plan,
   return nullptr;
 }
 
-std::array<double, 3> Executor::time(const std::function<void()>& work) {
+std::array<double, 3> Executor::time(const std::function<void()>& work) const {
   constexpr std::size_t warm_ups = 3;
   constexpr std::size_t fewest = 5;
   constexpr std::size_t most = 41;

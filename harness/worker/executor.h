@@ -26,7 +26,7 @@ class Executor {
   void place(const gc_plan& plan, const Request& request, const gc_problem& packed);
   void reserve_staging();
   const char* launch(const gc_algorithm& algorithm, const gc_plan& plan, Launch how);
-  std::array<double, 3> time(const std::function<void()>& work);
+  [[nodiscard]] std::array<double, 3> time(const std::function<void()>& work) const;
 
   template <class Visit>
   void for_each_image(const Visit& visit);

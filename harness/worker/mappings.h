@@ -38,7 +38,7 @@ class Mappings {
     Index bytes;
   };
 
-  Reservation reserve(Index bytes) const;
+  [[nodiscard]] Reservation reserve(Index bytes) const;
   void map(std::byte* address, Index bytes) const;
   void release(const Reservation& reservation) const;
 

@@ -36,7 +36,7 @@ class Kernel:
         self.device = "cuda" if backend.device == "cuda" else "host"
         self.version = f"{backend.framework} {sys.modules[backend.framework].__version__}"
         self.device_number = 0
-        if backend.device == "cuda" and self._torch.cuda.is_available():
+        if backend.device == "cuda" and self._torch and self._torch.cuda.is_available():
             self.device_number = device_index % self._torch.cuda.device_count()
             self._torch.cuda.set_device(self.device_number)
 
