@@ -258,7 +258,15 @@ void identify(Checker& checker, const std::function<void(const Identification&)>
   }
 }
 
-std::optional<std::string> explain_failure(const gc_problem& problem, const Contract& contract) {
+std::optional<std::string> explain_failure(const gc_problem& problem, const Contract& contract,
+                                           const std::optional<Errors>& errors) {
+  // A looser arithmetic errs all over. Naming one for damage in one place would only invite hiding a bug.
+  if (errors) {
+    const bool is_one_row = problem.m >= 16 && errors->rows.find_first_of(",-") == std::string::npos;
+    if (is_one_row || errors->pattern.find("tile") != std::string::npos ||
+        errors->pattern.find("block") != std::string::npos)
+      return std::nullopt;
+  }
   if (problem.op == GC_QUANTIZE && passes_as(problem, "ieee division=approximate", contract)) {
     return "it would pass as \"ieee division=approximate\": either neighbour of a tie";
   }

@@ -21,6 +21,7 @@ struct Identification {
 void identify(Checker& checker, const std::function<void(const Identification&)>& on_found);
 
 // A sentence on the first looser arithmetic under which failed outputs would pass, if there is one.
-std::optional<std::string> explain_failure(const gc_problem& problem, const Contract& contract);
+std::optional<std::string> explain_failure(const gc_problem& problem, const Contract& contract,
+                                           const std::optional<Errors>& errors = {});
 
 }  // namespace gemmcheck

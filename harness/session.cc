@@ -74,7 +74,7 @@ void Session::run(const Job& job, Index number, const std::function<void(const R
 void Session::examine(Result& result, const Job& job, const gc_problem& problem, const Contract& contract) {
   if (options_.known.reason_for(job.given.line, result.algorithm) || ++examined_ > most_examined) return;
   if (!options_.check.criterion && job.given.work() < 1e10) {
-    if (auto explanation = explain_failure(problem, contract))
+    if (auto explanation = explain_failure(problem, contract, result.verdict.errors))
       result.notes.push_back(std::move(*explanation));
   }
   if (options_.dump_folder.empty()) return;

@@ -113,6 +113,14 @@ def test_where_two_readings_fit_the_other_is_named():
     assert "are e5m2" in verify(SAVED_AS["bytes"](other), status=1)
 
 
+def test_damage_in_one_place_is_not_blamed_on_the_arithmetic():
+    tensors = tensors_of("gemm m=32 n=32 k=256")
+    tensors["d"][5, 7] += 0.003
+    assert "would pass" not in verify(tensors, status=1)
+    tensors["d"][[9, 20], [1, 30]] += 0.003
+    assert "tf32" in verify(tensors, status=1)
+
+
 def test_npy_folders_go_both_ways():
     folder = golden(BLOCKWISE, "--npy").with_suffix("")
     run("verify", folder)

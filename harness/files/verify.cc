@@ -88,7 +88,8 @@ Result verify_tensors(const TensorFile& file, const VerifyOptions& options) {
     Verdict verdict = judge(instance.problem, contract);
     if (&reading != &documented) return verdict;
     describe_arithmetic(instance.problem, contract.declaration.arithmetics, result);
-    if (verdict.status == Status::fail) explanation = explain_failure(instance.problem, contract);
+    if (verdict.status == Status::fail)
+      explanation = explain_failure(instance.problem, contract, verdict.errors);
     return verdict;
   };
 
