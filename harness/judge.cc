@@ -81,16 +81,17 @@ Instance blank_expectation(const gc_problem& problem) {
   return expected;
 }
 
-// A compiler may fuse either multiplication of a requantizing epilogue with the addition that follows it.
-// Moving alpha and beta by two last places, each way, reaches further than that can.
+// A compiler may fuse either multiplication of a requantizing epilogue with the addition that follows it, and
+// a kernel may multiply its factors in any order. Moving alpha and beta by a few last places, each way,
+// covers that.
 void allow_fused_steps(const gc_problem& problem, Expectation& expected) {
   const Tensor lowest = view_of(expected.one_end.problem.d);
   const Tensor highest = view_of(expected.other_end.emplace(blank_expectation(problem)).problem.d);
   copy_codes(lowest, highest);
   Instance moved = blank_expectation(problem);
   for (const int corner : {0, 1, 2, 3}) {
-    moved.problem.alpha = problem.alpha * (corner % 2 == 0 ? 1 - 0x1p-22 : 1 + 0x1p-22);
-    moved.problem.beta = problem.beta * (corner / 2 == 0 ? 1 - 0x1p-22 : 1 + 0x1p-22);
+    moved.problem.alpha = problem.alpha * (corner % 2 == 0 ? 1 - 0x1p-21 : 1 + 0x1p-21);
+    moved.problem.beta = problem.beta * (corner / 2 == 0 ? 1 - 0x1p-21 : 1 + 0x1p-21);
     compute_reference(moved.problem);
     for_each_element(lowest.layout, [&](Index matrix, Index row, Index col) {
       const double value = view_of(moved.problem.d).value(matrix, row, col);
@@ -169,7 +170,11 @@ Expectation expectation_for(const gc_problem& problem, const Contract& contract)
     compute_reference(expected.one_end.problem);
     const bool has_real_addend =
         problem.beta != 0 || (problem.bias.batch > 0 && !is_integer(dtype_of(problem.bias)));
-    if (problem.op == GC_GEMM && problem.d.dtype != GC_I32 && has_real_addend)
+    const std::array others{problem.alpha, problem.a_global_scale, problem.b_global_scale, problem.d_scale};
+    const auto factors = std::ssize(others) - std::ranges::count(others, 1.0) +
+                         (problem.a_scale.factors.batch > 0 ? 1 : 0) +
+                         (problem.b_scale.factors.batch > 0 ? 1 : 0);
+    if (problem.op == GC_GEMM && problem.d.dtype != GC_I32 && (has_real_addend || factors > 1))
       allow_fused_steps(problem, expected);
   }
   return expected;

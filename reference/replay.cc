@@ -191,7 +191,8 @@ double narrowing_bound(const Arithmetic& arithmetic, const ElementTerms& terms) 
         4 * static_cast<double>(ceil_div(depth, arithmetic.split)) * roundoff(*arithmetic.partials) * peak;
   if (arithmetic.round_before_c)
     bound +=
-        2 * roundoff(terms.d_dtype) * (std::abs(running.sum()) + std::abs(terms.c) + std::abs(terms.bias));
+        2 * roundoff(terms.d_dtype) * (std::abs(running.sum()) + std::abs(terms.c) + std::abs(terms.bias)) +
+        std::max(0.0, std::abs(running.sum()) - largest(terms.d_dtype));
   return bound;
 }
 

@@ -197,6 +197,10 @@ std::vector<Side> Tolerance::sides_of(const Profile& operand, const Profile& oth
   const double largest_total = largest(declaration_->arithmetics[0].total_type());
   const bool has_scales = operand.scaled() || other.scaled();
 
+  const bool clips_early = gemm.cast.overflow == Overflow::saturate &&
+                           std::ranges::any_of(declaration_->arithmetics, [&](const Arithmetic& each) {
+                             return rounds_early(gemm, each);
+                           });
   std::vector<Side> sides;
   sides.reserve(static_cast<std::size_t>(operand.rows()));
   double growth = 0;
@@ -232,8 +236,12 @@ std::vector<Side> Tolerance::sides_of(const Profile& operand, const Profile& oth
 
     // Inf times what has become zero is NaN.
     erratic = erratic || (may_vanish && !(row.finite && other.worst_row().finite));
-    sides.push_back({growth, exact ? row.quantum : 0, row.unscaled_largest / row.unscaled_quantum, row.norm,
-                     erratic ? 1.0 : 0.0});
+
+    // A product that saturates before c is added can lose any share of itself.
+    const bool may_clip = clips_early && std::abs(gemm.total_alpha()) * row.norm * other.worst_row().norm >
+                                             largest(gemm.d.dtype);
+    sides.push_back({may_clip ? growth + 1 : growth, exact && !may_clip ? row.quantum : 0,
+                     row.unscaled_largest / row.unscaled_quantum, row.norm, erratic ? 1.0 : 0.0});
   }
   return sides;
 }

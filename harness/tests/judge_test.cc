@@ -126,6 +126,19 @@ TEST(Judge, LeavesOnlyTheBlockThatHoldsAnInfinityUnjudged) {
   EXPECT_EQ(judged(instance).status, Status::fail);
 }
 
+TEST(Judge, RequantizingFactorsMayBeMultipliedInAnyOrder) {
+  const Instance instance =
+      solved("gemm m=16 n=28 k=8 a=i8 d=i8 a.global_scale=1.2 b.global_scale=1.3 alpha=0.03 seed=497103");
+  gc_problem folded = instance.problem;
+  folded.alpha = static_cast<float>(folded.alpha * folded.a_global_scale * folded.b_global_scale);
+  folded.a_global_scale = folded.b_global_scale = 1;
+  compute_reference(folded);
+  EXPECT_EQ(judged(instance).status, Status::pass);
+  folded.alpha *= 1.001;
+  compute_reference(folded);
+  EXPECT_EQ(judged(instance).status, Status::fail);
+}
+
 TEST(Criteria, EachHasItsOwnLimit) {
   const auto passes = [](Criterion criterion, Dtype dtype, double expected, double actual) {
     const OwnedTensor x(dtype, 1, 3, 3000);
