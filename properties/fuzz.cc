@@ -89,11 +89,13 @@ void run_new_cases(Session& session, Reports& reports, const FuzzOptions& option
   while (generator.has_cases() && !session.should_stop() && !progress.is_abandoned) {
     const Index number = run.shard + run.shards * progress.taken++;
     const double share_of_time = seconds_since(progress.start) / options.seconds;
-    if (number >= options.cases || share_of_time >= 1) break;
+
+    // Finding out what the backend takes may have used all of a short run's time.
+    if (number >= options.cases || (share_of_time >= 1 && progress.done > 0)) break;
     session.run({Case(generator.at(options.seed, number))}, number, keep);
     ++progress.done;
-    reports.progress(
-        std::max(share_of_time, static_cast<double>(number + 1) / static_cast<double>(options.cases)));
+    reports.progress(std::max(std::min(share_of_time, 1.0),
+                              static_cast<double>(number + 1) / static_cast<double>(options.cases)));
   }
 } catch (...) {
   progress.is_abandoned = true;
