@@ -5,6 +5,7 @@
 #include "harness/corners.h"
 #include "harness/inputs.h"
 #include "harness/property.h"
+#include "reference/parallel.h"
 
 namespace gemmcheck {
 namespace {
@@ -60,8 +61,14 @@ double Checker::deadline_for(const Case& given) const {
 
 Outcome Checker::run(const Case& given, std::size_t algorithm, Request::Kind kind) {
   const Clock::time_point start = Clock::now();
-  Outcome outcome =
-      backend_.run(given, algorithm, deadline_for(given) * (kind == Request::Kind::time ? 10 : 1), kind);
+  Outcome outcome;
+  const auto call = [&] {
+    outcome =
+        backend_.run(given, algorithm, deadline_for(given) * (kind == Request::Kind::time ? 10 : 1), kind);
+  };
+  const bool needs_the_cores =
+      !backend_.info().has_streams && threads_for(given.work() / (given.problem.op == GC_GEMM ? 16 : 1)) > 1;
+  needs_the_cores ? with_other_threads_asleep(call) : call();
   has_timed_out_ = has_timed_out_ || outcome.status == Status::timeout;
   if (outcome.has_outputs && given.work() < slowest_rate)
     slowest_small_run_ = std::max(slowest_small_run_, seconds_since(start));

@@ -85,7 +85,7 @@ class RunMaker {
     for (Index done = 0; done < count;) {
       const Index skipped = (col + done) % 4;
       const Index now = std::min(count - done, longest_random_run - 4);
-      random_normals(key_of(source_), matrix_, row_, col + done - skipped, now + skipped, floats.data());
+      random_normals(key_of(source_), {matrix_, row_, col + done - skipped, 1, now + skipped}, floats.data());
       std::copy_n(&floats[skipped], now, values + done);
       done += now;
     }
@@ -310,6 +310,26 @@ Layout stored_shape(const Tensor& tensor) {
   return shape;
 }
 
+void write_normals(const RandomKey& key, const Tensor& tensor, const Block& block, Cast cast) {
+  std::array<float, longest_random_run> values;  // NOLINT(*-member-init): written before it is read
+  const Index stride = round_up(block.cols, 4);
+  for (Block part = block; part.row < block.row + block.rows; part.row += part.rows) {
+    // The rows of one call share the high bits of their counters.
+    part.rows = std::min({longest_random_run / stride, block.row + block.rows - part.row,
+                          round_up(part.row + 1, Index{1} << 32) - part.row});
+    random_normals(key, part, values.data());
+    if (stride != 4) {
+      write_block(tensor, part, values.data(), stride, cast);
+      continue;
+    }
+
+    // Rows this short are encoded faster as one run.
+    for (Index i = 1; i < part.rows; ++i)
+      std::memmove(&values[i * part.cols], &values[i * 4], 4 * sizeof(float));
+    write_block(tensor, part, values.data(), part.cols, cast);
+  }
+}
+
 }  // namespace
 
 void generate_values(const DataSource& source, const Tensor& tensor) {
@@ -323,11 +343,7 @@ void generate_values(const DataSource& source, const Tensor& tensor) {
   parallel_pieces(stored_shape(tensor), 6, [&](const Block& block) {
     // The same values as below, without the detour through f64.
     if (plain_normal) {
-      std::array<float, piece_size + 4> values;  // NOLINT(*-member-init): written before it is read
-      for (Index i = 0; i < block.rows; ++i)
-        random_normals(key_of(source), block.matrix, block.row + i, block.col, block.cols,
-                       &values[i * block.cols]);
-      write_block(tensor, block, values.data(), block.cols, tensor.dtype == Dtype::f32 ? Cast{} : cast);
+      write_normals(key_of(source), tensor, block, tensor.dtype == Dtype::f32 ? Cast{} : cast);
       return;
     }
     std::array<double, piece_size> values;  // NOLINT(*-member-init): written before it is read

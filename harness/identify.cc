@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "harness/inputs.h"
+#include "harness/judge_product.h"
 #include "reference/convert.h"
 #include "reference/model.h"
 
@@ -259,22 +260,21 @@ void identify(Checker& checker, const std::function<void(const Identification&)>
 }
 
 std::optional<std::string> explain_failure(const gc_problem& problem, const Contract& contract,
-                                           const std::optional<Errors>& errors) {
+                                           const Errors& errors) {
   // A looser arithmetic errs all over. Naming one for damage in one place would only invite hiding a bug.
-  if (errors) {
-    const bool is_one_row = problem.m >= 16 && errors->rows.find_first_of(",-") == std::string::npos;
-    if (is_one_row || errors->pattern.find("tile") != std::string::npos ||
-        errors->pattern.find("block") != std::string::npos)
-      return std::nullopt;
-  }
+  if (errors.is_local) return std::nullopt;
   if (problem.op == GC_QUANTIZE && passes_as(problem, "ieee division=approximate", contract)) {
     return "it would pass as \"ieee division=approximate\": either neighbour of a tie";
   }
   if (problem.op != GC_GEMM || is_integer(dtype_of(problem.d))) return std::nullopt;
   const std::string declared = to_string(contract.declaration.arithmetics);
   for (const auto& [text, meaning] : looser_arithmetics(problem)) {
-    if (text != declared && passes_as(problem, text, contract))
-      return fmt::format("it would pass as {:?}: {}", text, meaning);
+    if (text == declared) continue;
+
+    // An element that was wrong rules out most of them, for far less than a verdict costs.
+    const Declaration looser{arithmetics_for(problem, text), contract.declaration.zero_alpha_skips_inputs};
+    if (!errors.first.empty() && rejects_element(problem, looser, errors.first[0].element)) continue;
+    if (passes_as(problem, text, contract)) return fmt::format("it would pass as {:?}: {}", text, meaning);
   }
   return std::nullopt;
 }

@@ -22,6 +22,6 @@ void identify(Checker& checker, const std::function<void(const Identification&)>
 
 // A sentence on the first looser arithmetic under which failed outputs would pass, if there is one.
 std::optional<std::string> explain_failure(const gc_problem& problem, const Contract& contract,
-                                           const std::optional<Errors>& errors = {});
+                                           const Errors& errors);
 
 }  // namespace gemmcheck

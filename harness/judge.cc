@@ -29,12 +29,15 @@ bool is_acceptable(Strictness strictness, Index slack, Dtype dtype, Code actual,
   return ordinal(dtype, actual) >= low - slack && ordinal(dtype, actual) <= high + slack;
 }
 
-bool have_equal_bytes(const Tensor& x, const Tensor& y, const Block& block, Index row) {
-  if (x.layout.col_stride != 1 || y.layout.col_stride != 1 || is_nibble(x.dtype)) return false;
-  const auto start = [&](const Tensor& tensor) {
-    return tensor.data + bytes_for(tensor.dtype, tensor.layout.offset(block.matrix, row, block.col));
-  };
-  return std::memcmp(start(x), start(y), bytes_for(x.dtype, block.cols)) == 0;
+// Through copies, which serve for any two layouts. False where it cannot tell.
+bool have_equal_codes(const Tensor& actual, const Tensor& expected, const Block& block) {
+  if (is_nibble(actual.dtype)) return false;
+  std::array<std::array<std::byte, piece_size * sizeof(Code)>, 2>
+      copies;  // NOLINT(*-member-init): written first
+  const Layout packed = Layout::packed(actual.dtype, 1, block.rows, block.cols);
+  copy_block(actual, block, {actual.dtype, packed, copies[0].data()}, 0, 0, 0);
+  copy_block(expected, block, {actual.dtype, packed, copies[1].data()}, 0, 0, 0);
+  return std::memcmp(copies[0].data(), copies[1].data(), bytes_for(actual.dtype, packed.count())) == 0;
 }
 
 Verdict judge_codes(const gc_problem& problem, const Expectation& expectation, Strictness strictness) {
@@ -49,8 +52,8 @@ Verdict judge_codes(const gc_problem& problem, const Expectation& expectation, S
                                   actual.dtype == Dtype::f32 && problem.power_of_two == 0;
     WrongSet wrong(problem, slot);
     parallel_pieces(actual.layout, 0.5, [&](const Block& block) {
+      if (have_equal_codes(actual, one_end, block)) return;
       for (Index row = block.row; row < block.row + block.rows; ++row) {
-        if (have_equal_bytes(actual, one_end, block, row)) continue;
         for (Index col = block.col; col < block.col + block.cols; ++col) {
           const auto code = [&](const Tensor& tensor) { return tensor.code(block.matrix, row, col); };
           if (!is_acceptable(strictness, is_inexact_scale ? 4 : 0, actual.dtype, code(actual), code(one_end),
@@ -222,8 +225,10 @@ Verdict judge(const gc_problem& problem, const Contract& contract) {
   // Only now, because finding these takes a pass over the input.
   bool any_undefined = false;
   for_each_undefined_output(problem, [&](Slot slot, const Element& at) {
-    view_of(expected.one_end.problem, slot)
-        .set_code(at.matrix, at.row, at.col, view_of(problem, slot).code(at.matrix, at.row, at.col));
+    const Tensor actual = view_of(problem, slot);
+    const Code code = actual.code(at.matrix, at.row, at.col);
+    if (!is_unwritten_nan(actual.dtype, code))
+      view_of(expected.one_end.problem, slot).set_code(at.matrix, at.row, at.col, code);
     any_undefined = true;
   });
   return any_undefined ? judge_codes(problem, expected, strictness) : verdict;

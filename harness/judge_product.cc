@@ -19,6 +19,14 @@ std::size_t replays_for(const Gemm& gemm, const Slice& slice) {
   return static_cast<std::size_t>(std::clamp<Index>(slice.rows * gemm.n() / 256, matrices > 8 ? 4 : 32, 256));
 }
 
+double replay_cycles(const Tolerance& tolerance, Index count) {
+  return 50.0 * static_cast<double>(count * tolerance.product().a().depth());
+}
+
+bool holds(const Slice& slice, const Element& at) {
+  return slice.d_matrix == at.matrix && at.row >= slice.first_row && at.row < slice.first_row + slice.rows;
+}
+
 class ProductJudge {
  public:
   ProductJudge(const gc_problem& problem, const Declaration& declaration)
@@ -59,9 +67,20 @@ class ProductJudge {
         break;
     }
 
-    // These only inform the report, and one slice can do that for a whole batch.
-    if (ranked.empty() && slice.d_matrix < 4) replay(tolerance, nearest.take());
-    for (const Candidate& candidate : largest.take()) {
+    // The nearest only informs the report, and one slice can do that for a whole batch.
+    const std::vector<Candidate> informative =
+        ranked.empty() && slice.d_matrix < 4 ? nearest.take() : std::vector<Candidate>{};
+    parallel_for(2, replay_cycles(tolerance, 1 + std::ssize(informative)), [&](Index task) {
+      if (task == 0) {
+        try_zeros(tolerance, largest.take());
+      } else {
+        replay(tolerance, informative);
+      }
+    });
+  }
+
+  void try_zeros(const Tolerance& tolerance, std::span<const Candidate> candidates) {
+    for (const Candidate& candidate : candidates) {
       if (rejects_zeros_) break;
       const Acceptance acceptance = examine(tolerance, candidate);
       if (round_to(gemm_.d.dtype, gemm_.activate(acceptance.total), gemm_.cast) != 0)
@@ -82,15 +101,17 @@ class ProductJudge {
   // Returns whether any was wrong.
   bool replay(const Tolerance& tolerance, std::span<const Candidate> candidates) {
     std::atomic<bool> any_wrong = false;
-    parallel_for(std::ssize(candidates),
-                 100.0 * static_cast<double>(std::ssize(candidates) * tolerance.product().a().depth()),
-                 [&](Index i) {
-                   const Candidate& at = candidates[i];
-                   if (accepts(gemm_, examine(tolerance, at), gemm_.d.value(at.matrix, at.row, at.col)))
-                     return;
-                   wrong_.mark({at.matrix, at.row, at.col});
-                   any_wrong = true;
-                 });
+    parallel_for(std::ssize(candidates), replay_cycles(tolerance, std::ssize(candidates)), [&](Index i) {
+      const Candidate& at = candidates[i];
+      const double output = gemm_.d.value(at.matrix, at.row, at.col);
+
+      // The first few are replayed in any case, for the share of the tolerance that is reported.
+      const Index row = at.row - tolerance.product().slice().first_row;
+      if ((i >= 4 || at.matrix >= 4) && tolerance.certainly_accepts(row, at.col, output)) return;
+      if (accepts(gemm_, examine(tolerance, at), output)) return;
+      wrong_.mark({at.matrix, at.row, at.col});
+      any_wrong = true;
+    });
     return any_wrong;
   }
 
@@ -115,12 +136,10 @@ class ProductJudge {
     check_ = Check::exact;
     Errors errors = wrong_.describe([&](Mismatch& mismatch) {
       const Element at = mismatch.element;
-      const auto holds = [&](const Slice& slice) {
-        return slice.d_matrix == at.matrix && at.row >= slice.first_row &&
-               at.row < slice.first_row + slice.rows;
-      };
-      if (!tolerance || !holds(tolerance->product().slice()))
-        tolerance.emplace(gemm_, *std::ranges::find_if(slices, holds), declaration_);
+      if (!tolerance || !holds(tolerance->product().slice(), at)) {
+        const auto slice = std::ranges::find_if(slices, [&](const Slice& each) { return holds(each, at); });
+        tolerance.emplace(gemm_, *slice, declaration_);
+      }
       const Acceptance acceptance = examine(*tolerance, {0, at.matrix, at.row, at.col});
       mismatch.expected = round_to(gemm_.d.dtype, gemm_.activate(acceptance.total), gemm_.cast);
       mismatch.lowest = acceptance.lowest;
@@ -155,6 +174,15 @@ class ProductJudge {
 
 Verdict judge_product(const gc_problem& problem, const Declaration& declaration) {
   return ProductJudge(problem, declaration).verdict();
+}
+
+bool rejects_element(const gc_problem& problem, const Declaration& declaration, const Element& at) {
+  const Gemm gemm = gemm_of(problem);
+  return std::ranges::any_of(slices_of(gemm), [&](const Slice& slice) {
+    return holds(slice, at) &&
+           !accepts(gemm, Tolerance(gemm, slice, declaration).examine(at.row - slice.first_row, at.col),
+                    gemm.d.value(at.matrix, at.row, at.col));
+  });
 }
 
 Verdict failure(Check check, Errors errors) {

@@ -16,19 +16,25 @@ namespace {
 // The fewest that pass BigCrush.
 constexpr unsigned threefry_rounds = 12;
 
-// Calls use(i, words) for each group of four columns.
-template <class Use>
-HWY_INLINE void for_each_group(const RandomKey& key, Index matrix, Index row, Index col, Index count,
-                               const Use& use) {
-  const auto low = [](auto value) { return static_cast<std::uint32_t>(value); };
-  const threefry4x32_key_t cipher_key{{low(key.seed), low(key.seed >> 32), key.operand, key.stream}};
-  const std::uint32_t high_bits = low(row >> 32) | low(matrix >> 32) << 8 | low(col >> 34) << 16;
-  const std::uint32_t first = low(col / 4);
-  const auto groups = static_cast<std::int32_t>(ceil_div(count, 4));
-  for (std::int32_t i = 0; i < groups; ++i) {
-    use(i, threefry4x32_R(threefry_rounds, {{first + low(i), low(row), low(matrix), high_bits}}, cipher_key));
+std::uint32_t low(auto value) { return static_cast<std::uint32_t>(value); }
+
+// The words of four columns, from the counter (group, row, matrix).
+class Cipher {
+ public:
+  Cipher(const RandomKey& key, Index matrix, Index row, Index col)
+      : key_{{low(key.seed), low(key.seed >> 32), key.operand, key.stream}},
+        matrix_(low(matrix)),
+        high_bits_(low(row >> 32) | low(matrix >> 32) << 8 | low(col >> 34) << 16) {}
+
+  HWY_INLINE threefry4x32_ctr_t operator()(std::uint32_t group, std::uint32_t row) const {
+    return threefry4x32_R(threefry_rounds, {{group, row, matrix_, high_bits_}}, key_);
   }
-}
+
+ private:
+  threefry4x32_key_t key_;
+  std::uint32_t matrix_;
+  std::uint32_t high_bits_;
+};
 
 // For u in (0, 1]. Only IEEE's exactly rounded operations are used here, so the bits do not depend on a libm.
 HWY_INLINE float logarithm(float u) {
@@ -59,20 +65,33 @@ HWY_INLINE void normal_pair(std::uint32_t radius_word, std::uint32_t angle_word,
 
 HWY_FLATTEN void fill_words(const RandomKey& key, Index matrix, Index row, Index col, Index count,
                             std::uint32_t* HWY_RESTRICT words) {
-  for_each_group(key, matrix, row, col, count, [words](Index i, const threefry4x32_ctr_t& group) HWY_ATTR {
-    for (Index j = 0; j < 4; ++j) words[4 * i + j] = group.v[j];
-  });
+  const Cipher cipher(key, matrix, row, col);
+  const auto groups = static_cast<std::int32_t>(ceil_div(count, 4));
+  for (std::int32_t i = 0; i < groups; ++i) {
+    const threefry4x32_ctr_t group = cipher(low(col / 4) + low(i), low(row));
+    for (Index j = 0; j < 4; ++j) words[4 * Index{i} + j] = group.v[j];
+  }
 }
 
-HWY_FLATTEN void fill_normals(const RandomKey& key, Index matrix, Index row, Index col, Index count,
-                              float* HWY_RESTRICT values) {
-  // Two short loops keep their values in registers, where one long one would not.
+HWY_FLATTEN void fill_normals(const RandomKey& key, const Block& block, float* HWY_RESTRICT values) {
+  // With the counters of all rows in one array, short rows fill vectors too.
   // NOLINTNEXTLINE(*-member-init): written before it is read
   std::array<std::array<std::uint32_t, longest_random_run / 4>, 4> words;
-  for_each_group(key, matrix, row, col, count, [&words](Index i, const threefry4x32_ctr_t& group) HWY_ATTR {
+  const auto across = static_cast<std::int32_t>(ceil_div(block.cols, 4));
+  const auto groups = static_cast<std::int32_t>(block.rows * across);
+  for (std::int32_t i = 0; i < groups; ++i) {
+    const auto row = static_cast<std::int32_t>((static_cast<float>(i) + 0.5F) / static_cast<float>(across));
+    words[0][i] = low(block.col / 4) + low(i - row * across);
+    words[1][i] = low(block.row) + low(row);
+  }
+
+  // Short loops keep their values in registers, where one long one would not.
+  const Cipher cipher(key, block.matrix, block.row, block.col);
+  for (std::int32_t i = 0; i < groups; ++i) {
+    const threefry4x32_ctr_t group = cipher(words[0][i], words[1][i]);
     for (Index j = 0; j < 4; ++j) words[j][i] = group.v[j];
-  });
-  for (Index i = 0; i < ceil_div(count, 4); ++i) {
+  }
+  for (Index i = 0; i < groups; ++i) {
     normal_pair(words[0][i], words[1][i], values[4 * i], values[4 * i + 1]);
     normal_pair(words[2][i], words[3][i], values[4 * i + 2], values[4 * i + 3]);
   }
@@ -99,8 +118,8 @@ std::uint32_t random_word(const RandomKey& key, Index matrix, Index row, Index c
   return words[col % 4];
 }
 
-void random_normals(const RandomKey& key, Index matrix, Index row, Index col, Index count, float* values) {
-  HWY_DYNAMIC_DISPATCH(fill_normals)(key, matrix, row, col, count, values);
+void random_normals(const RandomKey& key, const Block& block, float* values) {
+  HWY_DYNAMIC_DISPATCH(fill_normals)(key, block, values);
 }
 
 }  // namespace gemmcheck

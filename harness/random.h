@@ -23,7 +23,8 @@ void random_words(const RandomKey& key, Index matrix, Index row, Index col, Inde
 
 std::uint32_t random_word(const RandomKey& key, Index matrix, Index row, Index col);
 
-// Standard normal values, by the Box-Muller transform of each pair of words.
-void random_normals(const RandomKey& key, Index matrix, Index row, Index col, Index count, float* values);
+// Standard normal values, by the Box-Muller transform of each pair of words. The block's rows go one after
+// another, each padded to a multiple of four, and together they are no longer than a run.
+void random_normals(const RandomKey& key, const Block& block, float* values);
 
 }  // namespace gemmcheck

@@ -50,6 +50,9 @@ struct Errors {
 
   std::string pattern;  // Empty unless it is plain.
   ErrorMap map;
+
+  // They lie in one row, one ragged tile or one block. Reports do not keep this.
+  bool is_local = false;
 };
 
 struct Verdict {

@@ -53,6 +53,7 @@ class Axis {
            2 * (last_ - first_ + 1) > std::min(size, std::ssize(hit_) - first_ / size * size);
   }
 
+  [[nodiscard]] bool is_one_position() const { return first_ == last_; }
   [[nodiscard]] Index first() const { return first_; }
 
  private:
@@ -67,14 +68,16 @@ struct Tally {
   Index nans = 0;
 };
 
-std::string pattern_of(const gc_problem& problem, Index count, const Tally& tally, const Axis& rows,
-                       const Axis& cols) {
+void find_pattern(const gc_problem& problem, const Tally& tally, const Axis& rows, const Axis& cols,
+                  Errors& errors) {
+  const Index count = errors.count;
   std::vector<std::string> parts;
   if (tally.unwritten == count) {
     parts.emplace_back("unwritten");
   } else if (tally.zeros == count || tally.nans == count) {
     parts.emplace_back(tally.zeros == count ? "zeros" : "NaN");
   }
+  const std::size_t about_values = parts.size();
   if (const Index tile = rows.ragged_tile()) {
     parts.push_back(fmt::format("last tile of {} rows", tile));
   } else if (rows.is_one_block(problem.a_scale)) {
@@ -87,7 +90,8 @@ std::string pattern_of(const gc_problem& problem, Index count, const Tally& tall
     parts.push_back(
         fmt::format("one block's scale: row block {} of b", cols.first() / problem.b_scale.block_rows));
   }
-  return fmt::to_string(fmt::join(parts, "; "));
+  errors.pattern = fmt::to_string(fmt::join(parts, "; "));
+  errors.is_local = parts.size() > about_values || (problem.m >= 16 && rows.is_one_position());
 }
 
 }  // namespace
@@ -142,7 +146,7 @@ Errors WrongSet::describe(const std::function<void(Mismatch&)>& expect) const {
   if (shape.batch > 1) errors.matrices = matrices.ranges();
   errors.rows = rows.ranges();
   errors.cols = cols.ranges();
-  errors.pattern = pattern_of(*problem_, errors.count, tally, rows, cols);
+  find_pattern(*problem_, tally, rows, cols, errors);
   return errors;
 }
 

@@ -24,6 +24,8 @@ foreach(original IN LISTS sources CMAKE_RUNTIME_OUTPUT_DIRECTORY)
 endforeach()
 
 if(GEMMCHECK_TESTS)
+  add_library(library_calls MODULE EXCLUDE_FROM_ALL bench/library_calls.cc)
+  target_link_libraries(library_calls PRIVATE gemmcheck_harness)
   add_library(mpfr_loop MODULE bench/mpfr_loop.cc)
   target_link_libraries(mpfr_loop PRIVATE PkgConfig::mpfr)
 

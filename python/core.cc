@@ -10,6 +10,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <unordered_map>
+
 #include "harness/case_reader.h"
 #include "harness/files/stored_views.h"
 #include "harness/files/verify.h"
@@ -22,10 +24,11 @@ namespace {
 
 namespace nb = nanobind;
 
-using Given = std::pair<nb::ndarray<nb::ro, nb::device::cpu, nb::any_contig>, std::string>;
+using Given = std::pair<nb::ndarray<nb::ro, nb::device::cpu>, std::string>;
 using GivenTensors = std::map<std::string, Given>;
 using Returned = std::map<std::string, std::pair<nb::ndarray<nb::numpy>, std::string>>;
 
+// The array is packed, or is a matrix whose rows or columns are.
 StoredTensor stored(const std::string& name, const Given& given) {
   const auto& [array, type] = given;
   StoredTensor tensor{.name = name,
@@ -33,10 +36,10 @@ StoredTensor stored(const std::string& name, const Given& given) {
                       .bits = array.dtype().bits,
                       .shape = {array.shape_ptr(), array.shape_ptr() + array.ndim()},
                       .bytes = {static_cast<const char*>(array.data()), array.nbytes()}};
-  Index stride = 1;
-  for (std::size_t axis = array.ndim(); axis-- > 0; stride *= tensor.shape[axis]) {
-    tensor.column_major =
-        tensor.column_major || (array.size() > 0 && tensor.shape[axis] > 1 && array.stride(axis) != stride);
+  if (array.ndim() == 2 && array.size() > 0) {
+    const bool by_rows = tensor.shape[1] == 1 ? array.stride(0) >= 1 : array.stride(1) == 1;
+    tensor.column_major = !by_rows && array.size() > 1;
+    tensor.pitch = tensor.shape[by_rows ? 0 : 1] > 1 ? array.stride(by_rows ? 0 : 1) : 0;
   }
   if (type == "uint16" || type == "int16") return tensor;
   tensor.dtype = parse_dtype(type);
@@ -45,6 +48,7 @@ StoredTensor stored(const std::string& name, const Given& given) {
   if (type.ends_with("_x2")) {
     tensor.bits = 4;
     tensor.shape.back() *= 2;
+    tensor.pitch = 0;
   }
   require(tensor.bits == format_of(*tensor.dtype).storage_bits,
           name + " holds one 4-bit element to a byte; pack two");
@@ -97,13 +101,38 @@ Returned arrays_of(const gc_problem& packed, bool outputs, std::unique_ptr<Insta
   return arrays;
 }
 
+// Reading tensors as a case takes longer than a small product does, and depends on nothing but their
+// descriptions.
+Reading documented_reading(const GivenTensors& tensors, const DumpOptions& options) {
+  std::string description = options.case_text;
+  for (const auto& [name, given] : tensors) {
+    const auto& [array, type] = given;
+    description.append("\n").append(name).append(" ").append(type);
+    for (std::size_t axis = 0; axis < array.ndim(); ++axis)
+      description.append(" ")
+          .append(std::to_string(array.shape(axis)))
+          .append(":")
+          .append(std::to_string(array.stride(axis)));
+  }
+  constexpr std::size_t most_remembered = 256;
+  thread_local std::unordered_map<std::string, Reading> remembered;
+  if (remembered.size() > most_remembered) remembered.clear();
+  auto found = remembered.find(description);
+  if (found == remembered.end())
+    found = remembered.emplace(description, readings_of(as_file(tensors), options)[0]).first;
+  Reading reading = found->second;
+  for (const auto& [name, given] : tensors)
+    reading.tensors[parse_choice<Slot>("tensor", name, slot_names)].data =
+        static_cast<std::byte*>(const_cast<void*>(given.first.data()));
+  return reading;
+}
+
 Returned compute(const GivenTensors& tensors, const std::string& case_text, const std::string& model) {
-  const TensorFile file = as_file(tensors);
   std::unique_ptr<Instance> outputs;
   {
     const nb::gil_scoped_release unlocked;
     const DumpOptions options{case_text, {}, true};
-    const Reading reading = readings_of(file, options)[0];
+    const Reading reading = documented_reading(tensors, options);
     const Loaded inputs(reading, options);
     outputs = std::make_unique<Instance>(Instance::with_fresh_outputs(inputs.problem));
     if (model.empty()) {

@@ -124,6 +124,18 @@ void bound_sums(const RowProfile& a, const double* HWY_RESTRICT b_norms, const d
   }
 }
 
+// The usual case, in a few operations: the results are the bare sums, and none is near a boundary between
+// codes.
+bool bare_sums_settle(const double* sums, const double* b_norms, Index count, double reach_per_norm,
+                      int precision) {
+  std::int64_t differences = 0;
+  for (Index j = 0; j < count; ++j) {
+    const double reach = reach_per_norm * b_norms[j];
+    differences |= bits_of(sums[j] - reach) ^ bits_of(sums[j] + reach);
+  }
+  return differences >> (52 - precision) == 0;
+}
+
 // A closer look at an element that the vector pass left open.
 bool rounds_one_way(const Gemm& target, double value, double reach) {
   if (!std::isfinite(value)) return !involves_f64(target);
@@ -132,54 +144,100 @@ bool rounds_one_way(const Gemm& target, double value, double reach) {
          encode(target.d.dtype, value + reach, target.cast);
 }
 
+class TileCertifier {
+ public:
+  TileCertifier(const Gemm& target, const Product& product, const Tile& tile, const TileSums& sums)
+      : target_(target), product_(product), tile_(tile), sums_(sums) {
+    thread_local Scratch<double> scratch;
+    tails_ = scratch.resize(6 * tile.cols);
+    radii_ = tails_ + tile.cols;
+    b_norms_ = radii_ + tile.cols;
+    b_quanta_ = b_norms_ + tile.cols;
+    bias_ = b_quanta_ + tile.cols;
+    c_ = bias_ + tile.cols;
+    for (Index j = 0; j < tile.cols; ++j) {
+      b_norms_[j] = product.b().row(tile.col + j).norm;
+      b_quanta_[j] = product.b().row(tile.col + j).quantum;
+    }
+    if (target.bias.present()) read_block(target.bias, {0, 0, tile.col, 1, tile.cols}, bias_, tile.cols);
+  }
+
+  std::vector<Position> run() {
+    const bool is_bare = !involves_f64(target_) && target_.alpha == 1 && target_.a.global_scale == 1 &&
+                         target_.b.global_scale == 1 && !target_.reads_c() && !target_.bias.present() &&
+                         target_.activation == Activation::none && target_.d_scale == 1;
+    for (Index i = 0; i < tile_.rows; ++i) {
+      if (is_bare) {
+        certify_bare_row(i);
+      } else {
+        certify(i, 0, tile_.cols);
+      }
+    }
+    return std::move(uncertain_);
+  }
+
+ private:
+  void certify_bare_row(Index i) {
+    const RowProfile& a = product_.a().row(tile_.row + i);
+    if (a.norm / a.quantum * product_.b().width() <= 0x1p53) return;
+
+    // No sum is above the product of the norms, which thus also bounds the rounding of the ends.
+    const double reach_per_norm = a.norm * (sums_.error_per_norm + 0x1p-50);
+    const int precision = format_of(target_.d.dtype).precision();
+    constexpr Index group = 64;
+    for (Index begin = 0; begin < tile_.cols; begin += group) {
+      const Index count = std::min(group, tile_.cols - begin);
+      if (!bare_sums_settle(sums_.values.row(i) + begin, b_norms_ + begin, count, reach_per_norm, precision))
+        certify(i, begin, count);
+    }
+  }
+
+  void certify(Index i, Index begin, Index count) {
+    double* const values = sums_.values.row(i) + begin;
+    const double underflow = static_cast<double>(product_.a().depth()) * underflow_error;
+    bound_sums(product_.a().row(tile_.row + i), b_norms_ + begin, b_quanta_ + begin, count,
+               sums_.error_per_norm, underflow, radii_);
+    std::fill_n(tails_, count, 0);
+    const Enclosures row(values, tails_, radii_, count);
+    if (sums_.tails.data != nullptr) row.add(1, sums_.tails.row(i) + begin);
+    if (target_.alpha != 0) {
+      row.multiply(target_.alpha);
+      row.multiply(target_.a.global_scale * target_.b.global_scale);
+    }
+    if (target_.reads_c()) {
+      read_block(target_.c, product_.block_of_d({tile_.row + i, tile_.col + begin, 1, count}), c_, count);
+      row.add(target_.beta, c_);
+    }
+    if (target_.bias.present()) row.add(1, bias_ + begin);
+    if (target_.activation == Activation::relu) row.rectify(!involves_f64(target_));
+    row.multiply(target_.d_scale);
+
+    const Dtype dtype = target_.d.dtype;
+    if (!(dtype == Dtype::f64 ? row.settle_f64(target_.cast.rounding)
+                              : row.settle_narrow(format_of(dtype).precision())))
+      return;
+    for (Index j = 0; j < count; ++j) {
+      if (radii_[j] == 0 || rounds_one_way(target_, values[j], radii_[j])) continue;
+      uncertain_.push_back({static_cast<std::int32_t>(i), static_cast<std::int32_t>(begin + j)});
+    }
+  }
+
+  const Gemm& target_;
+  const Product& product_;
+  Tile tile_;
+  TileSums sums_;
+  double* tails_;
+  double* radii_;
+  double* b_norms_;
+  double* b_quanta_;
+  double* bias_;
+  double* c_;
+  std::vector<Position> uncertain_;
+};
+
 std::vector<Position> certify_tile(const Gemm& target, const Product& product, const Tile& tile,
                                    const TileSums& sums) {
-  thread_local Scratch<double> scratch;
-  const Index count = tile.cols;
-  double* const tails = scratch.resize(6 * count);
-  double* const radii = tails + count;
-  double* const b_norms = radii + count;
-  double* const b_quanta = b_norms + count;
-  double* const bias = b_quanta + count;
-  double* const c = bias + count;
-  for (Index j = 0; j < count; ++j) {
-    b_norms[j] = product.b().row(tile.col + j).norm;
-    b_quanta[j] = product.b().row(tile.col + j).quantum;
-  }
-  if (target.bias.present()) read_block(target.bias, {0, 0, tile.col, 1, count}, bias, count);
-  const Block block = product.block_of_d(tile);
-  const double underflow = static_cast<double>(product.a().depth()) * underflow_error;
-
-  std::vector<Position> uncertain;
-  for (Index i = 0; i < tile.rows; ++i) {
-    double* const values = sums.values.row(i);
-    bound_sums(product.a().row(tile.row + i), b_norms, b_quanta, count, sums.error_per_norm, underflow,
-               radii);
-    std::fill_n(tails, count, 0);
-    const Enclosures row(values, tails, radii, count);
-    if (sums.tails.data != nullptr) row.add(1, sums.tails.row(i));
-    if (target.alpha != 0) {
-      row.multiply(target.alpha);
-      row.multiply(target.a.global_scale * target.b.global_scale);
-    }
-    if (target.reads_c()) {
-      read_block(target.c, {block.matrix, block.row + i, block.col, 1, count}, c, count);
-      row.add(target.beta, c);
-    }
-    if (target.bias.present()) row.add(1, bias);
-    if (target.activation == Activation::relu) row.rectify(!involves_f64(target));
-    row.multiply(target.d_scale);
-
-    const Dtype dtype = target.d.dtype;
-    if (!(dtype == Dtype::f64 ? row.settle_f64(target.cast.rounding)
-                              : row.settle_narrow(format_of(dtype).precision())))
-      continue;
-    for (Index j = 0; j < count; ++j) {
-      if (radii[j] == 0 || rounds_one_way(target, values[j], radii[j])) continue;
-      uncertain.push_back({static_cast<std::int32_t>(i), static_cast<std::int32_t>(j)});
-    }
-  }
-  return uncertain;
+  return TileCertifier(target, product, tile, sums).run();
 }
 
 void finish_tile(const Gemm& gemm, const Block& block, TileValues sums) {

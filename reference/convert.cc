@@ -359,7 +359,23 @@ void convert(const Tensor& from, const Tensor& to, Cast cast) {
 }
 
 void fill(const Tensor& tensor, double value) {
-  fill_codes(tensor, encode(tensor.dtype, value, usual_cast(tensor.dtype)));
+  const Code code = encode(tensor.dtype, value, usual_cast(tensor.dtype));
+  const Tensor whole{tensor.dtype, longest_rows(tensor.layout), tensor.data};
+  if (!has_plain_rows(whole)) {
+    fill_codes(tensor, code);
+    return;
+  }
+
+  // With one block for each thread, a tensor that is filled again stays in that thread's cache.
+  constexpr double cycles_per_element = 0.5;
+  const Index count = std::max<Index>(whole.layout.count(), 1);
+  const Index share = ceil_div(count, threads_for(cycles_per_element * static_cast<double>(count)));
+  const Index cols = std::clamp<Index>(whole.layout.cols, 1, share);
+  parallel_blocks(whole.layout, ceil_div(share, cols), cols, cycles_per_element, [&](const Block& block) {
+    fill_codes(
+        {whole.dtype, {1, block.rows, block.cols, 0, whole.layout.row_stride}, row_start(whole, block, 0)},
+        code);
+  });
 }
 
 }  // namespace gemmcheck

@@ -54,8 +54,8 @@ HWY_INLINE void for_each_block(const Profile& a, const Profile& b, const Tile& t
   double* const panels = scratch.resize(block_cols * float_run + (width + padded_rows) * a_stride);
   double* const b_rows = panels + block_cols * float_run;
   double* const a_rows = b_rows + width * a_stride;
-  for (Index k = 0; k < tile.depth; k += float_run) {
-    const Index depth = std::min(float_run, tile.depth - k);
+  for (Index k = tile.first_k; k < tile.end_k; k += float_run) {
+    const Index depth = std::min(float_run, tile.end_k - k);
     read_scaled(a, tile.row, tile.rows, k, depth, terms, a_rows);
     for (Index i = tile.rows; i < padded_rows; ++i) std::fill_n(a_rows + i * a_stride, depth, 0);
     for (Index left = 0; left < tile.cols; left += block_cols) {

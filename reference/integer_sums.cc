@@ -329,8 +329,8 @@ void sum_with(const Profile& a, const Profile& b, const Tile& tile, Terms terms,
   using Integer = typename Dot::Integer;
   constexpr Index per_word = sizeof(Word) / sizeof(Integer);
   Word* const b_rows = work.b_rows.resize(width * row_words);
-  for (Index k = 0; k < tile.depth; k += run) {
-    const Index depth = std::min(run, tile.depth - k);
+  for (Index k = tile.first_k; k < tile.end_k; k += run) {
+    const Index depth = std::min(run, tile.end_k - k);
     const Run span{k, depth, a.chunk_length(), ceil_div(depth, a.chunk_length()), terms};
     const Index words = ceil_div(depth, per_word);
     work.a.reset(tile.rows);

@@ -1,4 +1,4 @@
-// The inner loops of the model: tensor_core_step, or a chain of multiply-adds, on a few rows of vectors at
+// The inner loops of the model: a TensorCoreStep, or a chain of multiply-adds, on a few rows of vectors at
 // once. Highway includes this once for each instruction set, so the guard toggles.
 #if defined(GEMMCHECK_MODEL_STEPS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef GEMMCHECK_MODEL_STEPS_INL_H

@@ -17,6 +17,7 @@ class OperandSlice {
   [[nodiscard]] Index rows() const { return block_.rows; }
   [[nodiscard]] Index depth() const { return block_.cols; }
   [[nodiscard]] bool scaled() const { return scaled_; }
+  [[nodiscard]] bool has_contiguous_rows() const { return operand_->values.layout.col_stride == 1; }
   [[nodiscard]] bool holds_signed_bytes() const { return dtype() == Dtype::i8 && operand_->zero_point == 0; }
 
   // The scale is the same within each aligned run of this many steps of k. Zero: along the whole row.

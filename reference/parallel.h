@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <exception>
+#include <latch>
 
 #include "reference/tensor.h"
 
@@ -35,6 +36,25 @@ void parallel_for(Index count, double cycles, const Task& task) {
 #pragma omp critical
       failure = std::current_exception();
     }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+// Idle threads spin for milliseconds. This keeps them off the cores while `wait` waits for another process.
+template <class Wait>
+void with_other_threads_asleep(const Wait& wait) {
+  std::latch done(1);
+  std::exception_ptr failure;
+#pragma omp parallel
+  if (omp_get_thread_num() == 0) {
+    try {
+      wait();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    done.count_down();
+  } else {
+    done.wait();
   }
   if (failure) std::rethrow_exception(failure);
 }

@@ -11,8 +11,8 @@
 namespace gemmcheck {
 namespace {
 
-// Past this, adding remainders one by one costs more than the integer path saves.
-constexpr double most_remainders = 0.02;
+// A product with sides up to this and a much longer k is one tile, whose threads share out k.
+constexpr Index longest_side_to_split_k = 128;
 
 double cycles_for(Index rows, Index cols, Index depth) {
   const auto m = static_cast<double>(rows);
@@ -43,6 +43,31 @@ TileValues zeroed(Scratch<double>& scratch, const Tile& tile) {
 Scratch<double>& scratch_for(Terms terms) {
   thread_local std::array<Scratch<double>, 2> scratch;
   return scratch[static_cast<std::size_t>(terms)];
+}
+
+// Calls add(part, words) on parts of the tile's k, one for each thread that is free, and adds those up in
+// `sums`.
+template <std::size_t count, class Add>
+void add_in_parts(const Tile& tile, const std::array<TileValues, count>& sums, const Add& add) {
+  const double cycles = cycles_for(tile.rows, tile.cols, tile.end_k);
+  const Index length = round_up(ceil_div(tile.end_k, threads_for(cycles)), longest_chunk);
+  if (length >= tile.end_k) {
+    add(tile, sums);
+    return;
+  }
+  std::vector<std::array<Scratch<double>, count>> memory(
+      static_cast<std::size_t>(ceil_div(tile.end_k, length)));
+  std::vector<std::array<TileValues, count>> parts(memory.size());
+  parallel_for(std::ssize(parts), cycles, [&](Index i) {
+    for (std::size_t word = 0; word < count; ++word) parts[i][word] = zeroed(memory[i][word], tile);
+    add({tile.row, tile.col, tile.rows, tile.cols, i * length, std::min((i + 1) * length, tile.end_k)},
+        parts[i]);
+  });
+  for (const std::array<TileValues, count>& part : parts) {
+    for (std::size_t word = 0; word < count; ++word) {
+      for (Index i = 0; i < tile.rows * part[word].stride; ++i) sums[word].data[i] += part[word].data[i];
+    }
+  }
 }
 
 }  // namespace
@@ -118,19 +143,29 @@ double Product::sum_error() const {
 }
 
 void Product::for_each_tile(const std::function<void(const Tile&)>& task) const {
+  const Index depth = a_.depth();
+  const Index side = std::max(a_.rows(), b_.rows());
+  if (side <= longest_side_to_split_k && depth >= 16 * std::max(side, longest_chunk)) {
+    task({0, 0, a_.rows(), b_.rows(), 0, depth});
+    return;
+  }
+
   // Each tile converts its own operands, so large ones waste least; all threads' tiles together stay near 64
-  // MiB.
-  const Index longest_side = omp_get_max_threads() <= 8 ? 1024 : 512;
-  gemmcheck::for_each_tile(a_.rows(), b_.rows(), longest_side, cycles_for(a_.rows(), b_.rows(), a_.depth()),
+  // MiB. With a short k it matters more that the sums stay in the cache.
+  const Index longest_side = std::clamp<Index>(2 * depth, 192, omp_get_max_threads() <= 8 ? 1024 : 512);
+  gemmcheck::for_each_tile(a_.rows(), b_.rows(), longest_side, cycles_for(a_.rows(), b_.rows(), depth),
                            [&](Tile tile) {
-                             tile.depth = a_.depth();
+                             tile.end_k = depth;
                              task(tile);
                            });
 }
 
 TileValues Product::one_word_sums(const Tile& tile, Terms terms) const {
+  const auto add_sums = path_ == Path::integers ? add_integer_sums : add_float_sums;
   const TileValues sums = zeroed(scratch_for(terms), tile);
-  (path_ == Path::integers ? add_integer_sums : add_float_sums)(a_, b_, tile, terms, sums);
+  add_in_parts<1>(tile, {sums}, [&](const Tile& part, const std::array<TileValues, 1>& to) {
+    add_sums(a_, b_, part, terms, to[0]);
+  });
   return sums;
 }
 
@@ -142,7 +177,10 @@ TileValues Product::results_for(const Gemm& target, const Tile& tile) const {
     thread_local Scratch<double> tails;
     sums.values = zeroed(scratch_for(Terms::products), tile);
     sums.tails = zeroed(tails, tile);
-    add_two_word_sums(a_, b_, tile, sums.values, sums.tails);
+    add_in_parts<2>(tile, {sums.values, sums.tails},
+                    [&](const Tile& part, const std::array<TileValues, 2>& to) {
+                      add_two_word_sums(a_, b_, part, to[0], to[1]);
+                    });
   } else {
     sums.values = one_word_sums(tile, Terms::products);
   }

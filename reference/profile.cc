@@ -88,7 +88,8 @@ HWY_INLINE double joined_norm(double x, double y) {
 
 // Returns the largest of the chunk's integers, or Inf if it has none.
 template <class Real>
-double scan_chunk(Real* values, Index count, double lift, RowProfile& row, ChunkProfile& chunk) {
+double scan_chunk(Real* values, Index count, double lift, bool wants_integers, RowProfile& row,
+                  ChunkProfile& chunk) {
   Extent<Real> extent = extent_of(values, count);
   const Index nonzeros = extent.nonzeros;
   row.nonzeros += nonzeros;
@@ -111,6 +112,7 @@ double scan_chunk(Real* values, Index count, double lift, RowProfile& row, Chunk
   row.unscaled_largest = std::max<double>(row.unscaled_largest, extent.largest);
   row.unscaled_quantum = std::min<double>(row.unscaled_quantum, extent.quantum);
   row.scale_quantum = std::min(row.scale_quantum, scale_quantum);
+  if (!wants_integers) return infinity;
 
   // The smallest integers that are exact, if they fit; otherwise the largest that fit.
   const int widest_shift =
@@ -124,12 +126,14 @@ double scan_chunk(Real* values, Index count, double lift, RowProfile& row, Chunk
   return extent.largest * power_of_two(shift);
 }
 
-double scan_floats(float* values, Index count, double lift, RowProfile& row, ChunkProfile& chunk) {
-  return scan_chunk(values, count, lift, row, chunk);
+double scan_floats(float* values, Index count, double lift, bool wants_integers, RowProfile& row,
+                   ChunkProfile& chunk) {
+  return scan_chunk(values, count, lift, wants_integers, row, chunk);
 }
 
-double scan_doubles(double* values, Index count, double lift, RowProfile& row, ChunkProfile& chunk) {
-  return scan_chunk(values, count, lift, row, chunk);
+double scan_doubles(double* values, Index count, double lift, bool wants_integers, RowProfile& row,
+                    ChunkProfile& chunk) {
+  return scan_chunk(values, count, lift, wants_integers, row, chunk);
 }
 
 }  // namespace
@@ -164,10 +168,14 @@ void RowProfile::merge(const RowProfile& other) {
 
 template <class Real>
 void Profile::scan() {
-  constexpr Index band = 16;
+  // Rows that lie across the memory are read best in wide bands.
+  const Index band =
+      has_contiguous_rows() && rows() < Index{64} * omp_get_max_threads() && depth() > 2048 ? 1 : 16;
   std::atomic<bool> has_integer_form = true;
   std::atomic<bool> exceeds_bytes = false;
-  parallel_for(ceil_div(rows(), band), 2.0 * static_cast<double>(rows() * depth()), [&](Index task) {
+  std::atomic<Index> remainders = 0;
+  const auto elements = static_cast<double>(rows() * depth());
+  parallel_for(ceil_div(rows(), band), 2 * elements, [&](Index task) {
     thread_local Scratch<Real> scratch;
     Real* const values = scratch.resize(band * longest_chunk);
     const auto scan_chunk = chunk_scanner(Real{});
@@ -177,27 +185,32 @@ void Profile::scan() {
     for (Index left = 0; left < depth(); left += longest_chunk) {
       const Index count = std::min(longest_chunk, depth() - left);
       read(top, height, left, count, values, count);
+      Index found = remainders.load(std::memory_order_relaxed);
+      const Index found_before = found;
       for (Index i = 0; i < height; ++i) {
+        RowProfile& row = rows_[top + i];
+        const bool wants_integers = static_cast<double>(found) <= most_remainders * elements;
+        found -= row.remainders;
         ChunkProfile* chunk = &chunks_[(top + i) * chunks_per_row_ + left / chunk_length_];
         for (Index k = 0; k < count; k += chunk_length_, ++chunk) {
           chunk->scale = static_cast<float>(scale(top + i, left + k));
           const Index length = std::min(chunk_length_, count - k);
-          largest_integer = std::max(
-              largest_integer, scan_chunk(values + i * count + k, length, lift_, rows_[top + i], *chunk));
+          largest_integer = std::max(largest_integer, scan_chunk(values + i * count + k, length, lift_,
+                                                                 wants_integers, row, *chunk));
         }
+        found += row.remainders;
       }
+      if (found > found_before) remainders += found - found_before;
     }
     if (largest_integer == infinity) has_integer_form = false;
     if (largest_integer > INT8_MAX) exceeds_bytes = true;
   });
 
-  Index remainders = 0;
   for (const RowProfile& each : rows_) {
     worst_row_.merge(each);
     width_ = std::max(width_, each.norm / each.quantum);
-    remainders += each.remainders;
   }
-  remainder_share_ = static_cast<double>(remainders) / std::max(1.0, static_cast<double>(rows() * depth()));
+  remainder_share_ = static_cast<double>(remainders) / std::max(1.0, elements);
   if (!has_integer_form || !worst_row_.finite) remainder_share_ = infinity;
   fits_bytes_ = remainder_share_ == 0 && (!exceeds_bytes || holds_signed_bytes());
 }

@@ -11,6 +11,9 @@ namespace gemmcheck {
 // A chunk is a run of k with one scale in each operand, and never longer than this.
 inline constexpr Index longest_chunk = 512;
 
+// Past this share, adding remainders one by one costs more than the integer path saves.
+inline constexpr double most_remainders = 0.02;
+
 // Magnitudes are those of finite elements. A quantum is a power of two that divides them all.
 struct RowProfile {
   double norm = 0;  // Of the scaled row; an upper bound.
@@ -53,7 +56,8 @@ class Profile : public OperandSlice {
   // The largest norm of a row, in units of its quantum.
   [[nodiscard]] double width() const { return width_; }
 
-  // The share of elements that have a remainder. Inf if the data has no integer form at all.
+  // The share of elements that have a remainder. Inf if the data has no integer form at all, and it may be
+  // once it is past most_remainders.
   [[nodiscard]] double remainder_share() const { return remainder_share_; }
 
   // Whether the integers fit signed bytes, with no remainders.

@@ -220,6 +220,16 @@ void recompute(const Gemm& target, const Product& product, const Tile& tile, std
   }
 }
 
+double exact_total(const Product& product, Index row, Index col, std::span<const double> a,
+                   std::span<const double> b) {
+  thread_local ExactSum sum;
+  sum.clear();
+  if (!a.empty())
+    HWY_DYNAMIC_DISPATCH(add_run)(product, row, col, 0, std::ssize(a), a.data(), b.data(), nullptr, sum);
+  const Block at = product.block_of_d({row, col, 1, 1});
+  return finish_exactly(before_activation(product.gemm()), sum, at.matrix, at.row, at.col);
+}
+
 double finish_exactly(const Gemm& gemm, ExactSum& sum, Index matrix, Index row, Index col) {
   sum.multiply(gemm.alpha);
   sum.multiply(gemm.a.global_scale * gemm.b.global_scale);

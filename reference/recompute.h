@@ -16,6 +16,10 @@ inline constexpr int kept_window = 160;
 void recompute(const Gemm& target, const Product& product, const Tile& tile, std::span<Position> elements,
                TileValues results);
 
+// alpha * sum + beta * c + bias of one element, rounded to f64, given its rows of a and b.
+double exact_total(const Product& product, Index row, Index col, std::span<const double> a,
+                   std::span<const double> b);
+
 // Applies the epilogue of one element of d to its sum over k.
 double finish_exactly(const Gemm& gemm, ExactSum& sum, Index matrix, Index row, Index col);
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "reference/scratch.h"
 #include "reference/tensor_core.h"
 
 namespace gemmcheck {
@@ -13,13 +14,18 @@ class TrackedSum {
   explicit TrackedSum(Dtype dtype) : dtype_(dtype) {}
 
   void add(double term) {
+    add(term, [this](double wide) { return round_to(dtype_, wide); });
+  }
+
+  // For long loops, which pass a faster way to round to the dtype.
+  template <class Round>
+  [[gnu::always_inline]] void add(double term, const Round& round) {
     const double wide = sum_ + term;
-    double next = wide;
-    if (dtype_ != Dtype::f64) next = dtype_ == Dtype::f32 ? static_cast<float>(wide) : round_to(dtype_, wide);
+    const double next = round(wide);
     error_ += (next - wide) - addition_error(sum_, term, wide);
     sum_ = next;
-    drift_ = std::max(drift_, std::abs(error_));
-    peak_ = std::max({peak_, std::abs(wide), std::abs(term)});
+    drift_ = greater(drift_, std::abs(error_));
+    peak_ = greater(peak_, greater(std::abs(wide), std::abs(term)));
   }
 
   [[nodiscard]] double sum() const { return sum_; }
@@ -38,25 +44,51 @@ class TrackedSum {
   double peak_ = 0;
 };
 
-double factor_at(const ElementTerms& terms, Index k) {
-  return terms.alpha * terms.a_scale[k] * terms.b_scale[k];
+// Steps of k whose products are all multiplied by one factor.
+struct FactorRun {
+  Index begin;
+  Index end;
+  double factor;
+};
+
+std::vector<FactorRun> factor_runs(const ElementTerms& terms) {
+  std::vector<FactorRun> runs;
+  for (const ScaledRun& run : terms.runs) {
+    const double factor = terms.alpha * run.a_scale * run.b_scale;
+    if (runs.empty() || runs.back().factor != factor) runs.push_back({run.begin, run.begin, factor});
+    runs.back().end = run.end;
+  }
+  return runs;
 }
 
 // Forwards from `first`, backwards, and with each sign first, which gives the largest partial sums of any
 // order.
 double bound_in_any_order(Dtype dtype, std::span<const double> values, double first) {
-  std::array<TrackedSum, 3> sums{TrackedSum(dtype), TrackedSum(dtype), TrackedSum(dtype)};
-  auto& [forwards, backwards, by_sign] = sums;
-  forwards.add(first);
-  by_sign.add(first);
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    forwards.add(values[i]);
-    backwards.add(values[values.size() - 1 - i]);
-    by_sign.add((values[i] < 0) == (first < 0) ? values[i] : 0);
-  }
-  backwards.add(first);
-  for (const double value : values) by_sign.add((value < 0) == (first < 0) ? 0 : value);
-  return std::max({forwards.bound(), backwards.bound(), by_sign.bound()});
+  // Signs are too random to branch on.
+  const double sign = first < 0 ? -1 : 1;
+  const auto if_of_sign = [](double value, double wanted) {
+    return std::bit_cast<double>(bits_of(value) & ~((bits_of(value) ^ bits_of(wanted)) >> 63));
+  };
+  const auto bound_with = [&](const auto& round) {
+    TrackedSum forwards(dtype);
+    TrackedSum backwards(dtype);
+    TrackedSum by_sign(dtype);
+    forwards.add(first, round);
+    by_sign.add(first, round);
+    for (const double value : values) {
+      forwards.add(value, round);
+      by_sign.add(if_of_sign(value, sign), round);
+    }
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      backwards.add(values[values.size() - 1 - i], round);
+      by_sign.add(if_of_sign(values[i], -sign), round);
+    }
+    backwards.add(first, round);
+    return std::max({forwards.bound(), backwards.bound(), by_sign.bound()});
+  };
+  if (dtype == Dtype::f64) return bound_with([](double wide) { return wide; });
+  if (dtype == Dtype::f32) return bound_with([](double wide) -> double { return static_cast<float>(wide); });
+  return bound_with([dtype](double wide) { return round_to(dtype, wide); });
 }
 
 // Equal terms in a row all round the same way, and which way can hang on one last bit that no replay is sure
@@ -74,15 +106,14 @@ double repetition_bound(Dtype dtype, std::span<const double> values, double firs
 
 // Whether roundings pile up or cancel depends on the terms' last bits, and so on where the factors are
 // applied.
-double ieee_bound(const Arithmetic& arithmetic, const ElementTerms& terms) {
-  const Index depth = std::ssize(terms.a);
+double ieee_bound(const Arithmetic& arithmetic, const ElementTerms& terms, std::span<const FactorRun> runs) {
   const double addend = terms.c + terms.bias;
-  thread_local std::vector<double> values;
-  values.resize(terms.a.size());
+  thread_local Scratch<double> scratch;
+  const std::span values(scratch.resize(std::ssize(terms.a)), terms.a.size());
   bool has_factors = false;
-  for (Index k = 0; k < depth; ++k) {
-    values[k] = factor_at(terms, k) * terms.a[k] * terms.b[k];
-    has_factors = has_factors || factor_at(terms, k) != 1;
+  for (const auto [begin, end, factor] : runs) {
+    for (Index k = begin; k < end; ++k) values[k] = factor * terms.a[k] * terms.b[k];
+    has_factors = has_factors || factor != 1;
   }
   const double on_operands = std::max(bound_in_any_order(arithmetic.accumulator, values, addend),
                                       repetition_bound(arithmetic.accumulator, values, addend));
@@ -91,73 +122,120 @@ double ieee_bound(const Arithmetic& arithmetic, const ElementTerms& terms) {
   // Each run with one scale is summed bare, then scaled.
   double of_runs = 0;
   std::vector<double> run_sums;
-  for (Index begin = 0, end = 0; begin < depth; begin = end) {
-    const double factor = factor_at(terms, begin);
+  for (const auto [begin, end, factor] : runs) {
     double sum = 0;
-    for (; end < depth && factor_at(terms, end) == factor; ++end)
-      sum += values[end] = terms.a[end] * terms.b[end];
-    of_runs += std::abs(factor) *
-               bound_in_any_order(arithmetic.accumulator, std::span(values).subspan(begin, end - begin), 0);
+    for (Index k = begin; k < end; ++k) sum += values[k] = terms.a[k] * terms.b[k];
+    of_runs +=
+        std::abs(factor) * bound_in_any_order(arithmetic.accumulator, values.subspan(begin, end - begin), 0);
     run_sums.push_back(factor * sum);
   }
   return std::max(on_operands, of_runs + bound_in_any_order(arithmetic.total_type(), run_sums, addend));
 }
 
-// Going forwards, c starts the first chain unless chains are promoted; going backwards it comes last.
-double tensor_core_bound(const Arithmetic& arithmetic, const ElementTerms& terms, bool backwards) {
-  const Index depth = std::ssize(terms.a);
-  const auto at = [&](Index i) { return backwards ? depth - 1 - i : i; };
-  const auto least_of = [&](Dtype dtype) { return least_normal(arithmetic.seen_as(dtype)); };
-  const double a_least = least_of(terms.a_dtype);
-  const double b_least = least_of(terms.b_dtype);
-  const Index restart = arithmetic.promote > 0 ? arithmetic.promote : depth;
-  const bool c_starts_chain = !backwards && arithmetic.promote == 0 && depth > 0 && factor_at(terms, 0) != 0;
+// One pass of a tensor core over an element's terms. Going forwards, c starts the first chain unless chains
+// are promoted; going backwards it comes last.
+class TensorCorePass {
+ public:
+  TensorCorePass(const Arithmetic& arithmetic, const ElementTerms& terms, std::span<const Term> products,
+                 std::span<const FactorRun> chains, bool backwards)
+      : arithmetic_(arithmetic),
+        step_(arithmetic),
+        products_(products),
+        chains_(chains),
+        backwards_(backwards),
+        total_(arithmetic.total_type()) {
+    const bool c_starts_chain =
+        !backwards && arithmetic.promote == 0 && !chains.empty() && chains[0].factor != 0;
+    if (c_starts_chain) chain_ = terms.c / chains[0].factor;
+    if (!backwards && !c_starts_chain) total_.add(terms.c);
+    last_addends_ = {backwards ? terms.c : 0, terms.bias};
+  }
 
-  TrackedSum total(arithmetic.total_type());
-  if (!backwards && !c_starts_chain) total.add(terms.c);
-  double chain = c_starts_chain ? terms.c / factor_at(terms, 0) : 0;
-  double error = 0;
-  double drift = 0;
-  double peak = 0;
+  [[nodiscard]] bool is_done() const { return chains_.empty(); }
+
+  void take_step() {
+    const auto [begin, end, factor] = backwards_ ? chains_.back() : chains_.front();
+    const Index count = std::min(arithmetic_.step, end - begin - taken_);
+    const std::span<const Term> terms =
+        products_.subspan(backwards_ ? end - taken_ - count : begin + taken_, count);
+    double sum = 0;
+    double largest_term = 0;
+    for (const Term& term : terms) {
+      sum += term.value;
+      largest_term = greater(largest_term, greater(std::abs(term.value), term.weight));
+    }
+    const double before = std::exchange(chain_, step_(terms, chain_));
+    const double error = (chain_ - (before + sum)) * factor;
+    peak_ =
+        greater(peak_, std::abs(factor) * greater(largest_term, greater(std::abs(before), std::abs(chain_))));
+    error_ += error;
+    chain_error_ += std::abs(error);
+    drift_ = greater(drift_, std::abs(error_));
+    taken_ += count;
+    if (taken_ < end - begin) return;
+    total_.add(std::exchange(chain_, 0) * factor);
+    chain_errors_squared_ += chain_error_ * chain_error_;
+    chain_error_ = 0;
+    taken_ = 0;
+    chains_ = chains_.subspan(backwards_ ? 0 : 1, chains_.size() - 1);
+  }
+
+  [[nodiscard]] double bound() const {
+    TrackedSum total = total_;
+    for (const double addend : last_addends_) total.add(addend);
+    const double step_roundoff =
+        std::max(power_of_two(-std::min(arithmetic_.align, arithmetic_.keep)), 0x1p-24);
+    const double bound = noise_drifts * std::max(drift_, std::sqrt(chain_errors_squared_)) +
+                         noise_roundoffs * step_roundoff * peak_ + total.bound();
+    return std::isnan(bound) ? infinity : bound;
+  }
+
+ private:
+  const Arithmetic& arithmetic_;
+  TensorCoreStep step_;
+  std::span<const Term> products_;
+  std::span<const FactorRun> chains_;  // Those that are left.
+  bool backwards_;
+  Index taken_ = 0;
+  TrackedSum total_;
+  std::array<double, 2> last_addends_{};
+  double chain_ = 0;
+  double error_ = 0;
+  double drift_ = 0;
+  double peak_ = 0;
 
   // Truncation pulls toward zero, so a chain's errors cancel only as its sign happens to change. Another
   // order of k need not be so lucky: count each chain's errors by magnitude, and add chains as independent
   // noise.
-  double chain_error = 0;
-  double chain_errors_squared = 0;
-  std::array<Term, 128> step{};
-  for (Index i = 0; i < depth;) {
-    const double factor = factor_at(terms, at(i));
-    const auto continues = [&] {
-      return i < depth && at(i) / restart == at(i - 1) / restart && factor_at(terms, at(i)) == factor;
-    };
-    Index count = 0;
-    double exact = chain;
-    do {
-      const double a = terms.a[at(i)];
-      const double b = terms.b[at(i)];
-      step[count] = {a * b, weight_of(a, a_least) * weight_of(b, b_least)};
-      exact += a * b;
-      peak = std::max(peak, std::max(std::abs(a * b), step[count].weight) * std::abs(factor));
-      ++i;
-    } while (++count < arithmetic.step && continues());
-    peak = std::max(peak, std::abs(chain * factor));
-    chain = tensor_core_step(arithmetic, std::span(step).first(count), chain);
-    peak = std::max(peak, std::abs(chain * factor));
-    error += (chain - exact) * factor;
-    chain_error += std::abs((chain - exact) * factor);
-    drift = std::max(drift, std::abs(error));
-    if (continues()) continue;
-    total.add(std::exchange(chain, 0) * factor);
-    chain_errors_squared += chain_error * chain_error;
-    chain_error = 0;
-  }
-  if (backwards) total.add(terms.c);
-  total.add(terms.bias);
+  double chain_error_ = 0;
+  double chain_errors_squared_ = 0;
+};
 
-  const double step_roundoff = std::max(power_of_two(-std::min(arithmetic.align, arithmetic.keep)), 0x1p-24);
-  return noise_drifts * std::max(drift, std::sqrt(chain_errors_squared)) +
-         noise_roundoffs * step_roundoff * peak + total.bound();
+double tensor_core_bound(const Arithmetic& arithmetic, const ElementTerms& terms,
+                         std::span<const FactorRun> runs) {
+  const double a_least = least_normal(arithmetic.seen_as(terms.a_dtype));
+  const double b_least = least_normal(arithmetic.seen_as(terms.b_dtype));
+  thread_local Scratch<Term> scratch;
+  const std::span products(scratch.resize(std::ssize(terms.a)), terms.a.size());
+  for (std::size_t k = 0; k < products.size(); ++k)
+    products[k] = {terms.a[k] * terms.b[k], weight_of(terms.a[k], a_least) * weight_of(terms.b[k], b_least)};
+
+  std::vector<FactorRun> chains;
+  for (const FactorRun& run : runs) {
+    for (Index begin = run.begin; begin < run.end; begin = chains.back().end) {
+      const Index promotion = arithmetic.promote > 0 ? round_up(begin + 1, arithmetic.promote) : run.end;
+      chains.push_back({begin, std::min(promotion, run.end), run.factor});
+    }
+  }
+
+  // Each step waits for the one before it, so the two passes take turns. They have equally many steps.
+  TensorCorePass forwards(arithmetic, terms, products, chains, false);
+  TensorCorePass backwards(arithmetic, terms, products, chains, true);
+  while (!forwards.is_done()) {
+    forwards.take_step();
+    backwards.take_step();
+  }
+  return std::max(forwards.bound(), backwards.bound());
 }
 
 // What declared narrow operands, narrow partial sums and an early rounding add.
@@ -168,9 +246,11 @@ double narrowing_bound(const Arithmetic& arithmetic, const ElementTerms& terms) 
   std::array<double, 2> errors{};
   double drift = 0;
   double largest_term = 0;
+  const ScaledRun* run = terms.runs.data();
   for (Index k = 0; k < depth; ++k) {
-    const double a = terms.a[k] * terms.a_scale[k];
-    const double b = terms.b[k] * terms.b_scale[k];
+    if (k == run->end) ++run;
+    const double a = terms.a[k] * run->a_scale;
+    const double b = terms.b[k] * run->b_scale;
     running.add(terms.alpha * a * b);
     largest_term = std::max(largest_term, std::abs(terms.alpha * a * b));
     if (!arithmetic.operands) continue;
@@ -197,31 +277,32 @@ double narrowing_bound(const Arithmetic& arithmetic, const ElementTerms& terms) 
 }
 
 // A kernel may flush any of the subnormal operands, or none.
-double flush_bound(const ElementTerms& terms) {
+double flush_bound(const ElementTerms& terms, std::span<const FactorRun> runs) {
   const double a_least = least_normal(terms.a_dtype);
   const double b_least = least_normal(terms.b_dtype);
   double bound = 0;
-  for (Index k = 0; k < std::ssize(terms.a); ++k) {
-    if (std::abs(terms.a[k]) < a_least || std::abs(terms.b[k]) < b_least)
-      bound += std::abs(factor_at(terms, k) * terms.a[k] * terms.b[k]);
+  for (const auto [begin, end, factor] : runs) {
+    for (Index k = begin; k < end; ++k) {
+      if (std::abs(terms.a[k]) < a_least || std::abs(terms.b[k]) < b_least)
+        bound += std::abs(factor * terms.a[k] * terms.b[k]);
+    }
   }
   return bound;
 }
 
 }  // namespace
 
-double noise_bound(const Arithmetic& arithmetic, const ElementTerms& terms) {
-  if (arithmetic.exact_integers) return infinity;
-  double bound = 0;
-  if (arithmetic.is_tensor_core()) {
-    bound = tensor_core_bound(arithmetic, terms, false);
-    const double backwards = tensor_core_bound(arithmetic, terms, true);
-    bound = std::isnan(backwards) ? infinity : std::max(bound, backwards);
-  } else {
-    bound = ieee_bound(arithmetic, terms);
+double noise_bound(const Arithmetics& arithmetics, const ElementTerms& terms) {
+  const std::vector<FactorRun> runs = factor_runs(terms);
+  double largest_bound = 0;
+  for (const Arithmetic& arithmetic : arithmetics) {
+    if (arithmetic.exact_integers) return infinity;
+    const double bound =
+        (arithmetic.is_tensor_core() ? tensor_core_bound : ieee_bound)(arithmetic, terms, runs) +
+        narrowing_bound(arithmetic, terms) + (arithmetic.flush ? flush_bound(terms, runs) : 0);
+    largest_bound = std::max(largest_bound, std::isnan(bound) ? infinity : bound);
   }
-  bound += narrowing_bound(arithmetic, terms) + (arithmetic.flush ? flush_bound(terms) : 0);
-  return std::isnan(bound) ? infinity : bound;
+  return largest_bound;
 }
 
 }  // namespace gemmcheck

@@ -7,6 +7,14 @@
 
 namespace gemmcheck {
 
+// Steps of k that have the same two scales.
+struct ScaledRun {
+  Index begin = 0;
+  Index end = 0;
+  double a_scale = 1;
+  double b_scale = 1;
+};
+
 // Everything that is summed for one output. All of it is finite.
 struct ElementTerms {
   Dtype a_dtype = Dtype::f32;
@@ -14,8 +22,7 @@ struct ElementTerms {
   Dtype d_dtype = Dtype::f32;
   std::vector<double> a;
   std::vector<double> b;
-  std::vector<double> a_scale;
-  std::vector<double> b_scale;
+  std::vector<ScaledRun> runs;
   double alpha = 1;
   double c = 0;  // Times beta.
   double bias = 0;
@@ -25,6 +32,7 @@ struct ElementTerms {
 inline constexpr double noise_drifts = 8;
 inline constexpr double noise_roundoffs = 32;
 
-double noise_bound(const Arithmetic& arithmetic, const ElementTerms& terms);
+// The largest over the arithmetics.
+double noise_bound(const Arithmetics& arithmetics, const ElementTerms& terms);
 
 }  // namespace gemmcheck

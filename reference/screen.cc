@@ -22,7 +22,7 @@ enum Column : std::uint8_t {
   outputs,
   activated,
   rounded,
-  shares,
+  overshoots,
   scores,
   column_count
 };
@@ -98,9 +98,9 @@ class TileScreen {
   }
 
   [[nodiscard]] bool all_within_worst_case() const {
-    const double* const row_shares = array(shares);
+    const double* const row_overshoots = array(overshoots);
     std::int64_t beyond = 0;
-    for (Index j = 0; j < tile_.cols; ++j) beyond += row_shares[j] < 1 ? 0 : 1;
+    for (Index j = 0; j < tile_.cols; ++j) beyond += row_overshoots[j] < 0 ? 0 : 1;
     return beyond == 0;
   }
 
@@ -108,8 +108,8 @@ class TileScreen {
   // That spares most of a second product.
   void prepare_bounds() {
     Tile sample = tile_;
-    is_sampled_ = tile_.depth >= 512 && tile_.rows * tile_.cols * tile_.depth >= Index{1} << 25;
-    if (is_sampled_) sample.depth = round_up(tile_.depth / 16, 128);
+    is_sampled_ = tile_.end_k >= 96 && tile_.rows * tile_.cols >= 512;
+    if (is_sampled_) sample.end_k = round_up(tile_.end_k / 16, 32);
     magnitudes_ = tolerance_.product().magnitudes(sample);
     std::fill_n(array(biases), 2 * tile_.cols, 0);
     if (gemm_.bias.present()) read_block(gemm_.bias, {0, 0, tile_.col, 1, tile_.cols}, array(biases), 0);
@@ -122,8 +122,17 @@ class TileScreen {
     }
   }
 
-  // Afterwards a share is the error over the worst case, or NaN if something is not finite. A score is
+  // Afterwards an overshoot is the error less the worst case, or NaN if something is not finite. A score is
   // positive for a suspect, and otherwise minus the error over the least that the tolerance can be.
+  void score_row(Index i, const double* totals) const {
+    if (gemm_.reads_c() || gemm_.bias.present()) {
+      score_row<true>(i, totals);
+    } else {
+      score_row<false>(i, totals);
+    }
+  }
+
+  template <bool has_addends>
   HWY_FLATTEN void score_row(Index i, const double* totals) const {
     const BoundRule rule = tolerance_.rule();
     const Side a = tolerance_.a_side(tile_.row + i);
@@ -134,30 +143,31 @@ class TileScreen {
     const double by_norms = is_sampled_ ? rule.alpha * a.norm : 0;
     const Index count = tile_.cols;
     const double* const columns = arrays_;
-    double* const row_shares = array(shares);
+    double* const row_overshoots = array(overshoots);
     double* const row_scores = array(scores);
 #pragma GCC ivdep
     for (Index j = 0; j < count; ++j) {
       const auto at = [columns, count, j](Column column) HWY_ATTR { return columns[column * count + j]; };
       const Side b{at(growths), at(quanta), at(widths), at(norms), 0};
-      const WorstCase worst = rule.worst_case(a, b, {products[j], std::abs(at(cs)), std::abs(at(biases))});
+      const WorstCase worst = rule.worst_case(
+          a, b, {products[j], has_addends ? std::abs(at(cs)) : 0, has_addends ? std::abs(at(biases)) : 0});
       const double excess = excess_of(at(activated), at(outputs));
       const double certain = lesser(worst.tolerance, noise_floor * worst.magnitude + rule.underflow);
       const double likely_sums = std::abs(totals[j]) + per_term * greater(worst.magnitude, by_norms * b.norm);
       const double score = excess / (excess > certain ? likely_sums : -certain);
-      const double share =
-          excess / worst.tolerance + nan_unless_finite(at(activated)) + nan_unless_finite(at(outputs));
+      const double overshoot =
+          excess - worst.tolerance + nan_unless_finite(at(activated)) + nan_unless_finite(at(outputs));
       const bool matches = at(rounded) == at(outputs);
-      row_shares[j] = matches ? 0 : share;
+      row_overshoots[j] = matches ? -1 : overshoot;
       row_scores[j] = matches ? 0 : score;
     }
   }
 
   void collect_row(Index i, const double* totals, const std::function<void(Index, Index)>& wrong) {
-    const double* const row_shares = array(shares);
+    const double* const row_overshoots = array(overshoots);
     const double* const row_scores = array(scores);
     const auto is_notable = [&](Index j, double threshold, double nearest) HWY_ATTR {
-      return !(row_shares[j] < 1) || row_scores[j] > threshold || row_scores[j] < -nearest;
+      return !(row_overshoots[j] < 0) || row_scores[j] > threshold || row_scores[j] < -nearest;
     };
     constexpr Index group = 32;
     for (Index begin = 0; begin < tile_.cols; begin += group) {
@@ -166,13 +176,13 @@ class TileScreen {
       const double nearest = result_.nearest.score;
       std::int64_t notable = 0;
       for (Index j = begin; j < end; ++j) {
-        const double share = row_shares[j];
+        const double overshoot = row_overshoots[j];
         const double score = row_scores[j];
-        notable += (share < 1 ? 0 : 1) + (score > threshold ? 1 : 0) + (score < -nearest ? 1 : 0);
+        notable += (overshoot < 0 ? 0 : 1) + (score > threshold ? 1 : 0) + (score < -nearest ? 1 : 0);
       }
       for (Index j = begin; j < end && notable > 0; ++j) {
         if (!is_notable(j, threshold, result_.nearest.score)) continue;
-        if (!(row_shares[j] < 1) && !passes_worst_case(i, j, totals[j])) {
+        if (!(row_overshoots[j] < 0) && !passes_worst_case(i, j, totals[j])) {
           wrong(block_.row + i, block_.col + j);
         } else if (std::isnan(array(outputs)[j])) {
           result_.has_passing_nan = true;

@@ -31,6 +31,8 @@ template <class Stored>
 void copy_strided(const std::byte* from, Steps from_steps, std::byte* to, Steps to_steps, Steps counts) {
   constexpr Index size = sizeof(Stored);
   if (from_steps.inner == 1 && to_steps.inner == 1) {
+    if (from_steps.outer == counts.inner && to_steps.outer == counts.inner)
+      counts = {1, counts.outer * counts.inner};
     for (Index outer = 0; outer < counts.outer; ++outer) {
       std::memcpy(to + outer * to_steps.outer * size, from + outer * from_steps.outer * size,
                   counts.inner * size);
@@ -64,6 +66,17 @@ Layout Layout::packed(Dtype dtype, Index batch, Index rows, Index cols) {
           .cols = cols,
           .batch_stride = rows * row_stride,
           .row_stride = row_stride};
+}
+
+Layout longest_rows(Layout layout) {
+  layout.batch = stored_matrices(layout);
+  if (layout.tiling != Tiling::none) return layout;
+  if (layout.col_stride != 1 && layout.row_stride == 1)
+    layout = {layout.batch, layout.cols, layout.rows, layout.batch_stride, layout.col_stride, 1};
+  if (layout.col_stride != 1 || layout.row_stride != layout.cols) return layout;
+  const Index length = layout.rows * layout.cols;
+  if (layout.batch_stride != length) return {1, layout.batch, length, 0, layout.batch_stride, 1};
+  return {1, 1, layout.batch * length, 0, layout.batch * length, 1};
 }
 
 Code Tensor::code(Index matrix, Index row, Index col) const {
@@ -138,17 +151,18 @@ void copy_codes(const Tensor& from, const Tensor& to) {
 }
 
 void fill_codes(const Tensor& tensor, Code code) {
-  const Layout& layout = tensor.layout;
+  const Layout layout = longest_rows(tensor.layout);
   if (layout.count() > 0 && layout.col_stride == 1 && layout.tiling == Tiling::none &&
       !is_nibble(tensor.dtype)) {
     with_storage_type(tensor.dtype, [&]<class Stored>(Stored /*type*/) {
-      const auto stored = static_cast<Stored>(code);
-      const Index cols = layout.cols;
-      for (Index row = 0; row < stored_matrices(layout) * layout.rows; ++row) {
-        std::byte* const start =
-            tensor.data + layout.offset(row / layout.rows, row % layout.rows, 0) * Index{sizeof stored};
-        for (Index col = 0; col < cols; ++col)
-          std::memcpy(start + col * Index{sizeof stored}, &stored, sizeof stored);
+      constexpr Index size = sizeof(Stored);
+      std::array<Stored, 64 / size> line{};
+      line.fill(static_cast<Stored>(code));
+      for (Index row = 0; row < layout.batch * layout.rows; ++row) {
+        std::byte* at = tensor.data + layout.offset(row / layout.rows, row % layout.rows, 0) * size;
+        std::byte* const end = at + layout.cols * size;
+        for (; end - at >= Index{sizeof line}; at += sizeof line) std::memcpy(at, line.data(), sizeof line);
+        std::memcpy(at, line.data(), end - at);
       }
     });
     return;

@@ -61,6 +61,9 @@ inline Index stored_matrices(const Layout& layout) {
   return layout.batch_stride == 0 && layout.batch > 1 ? 1 : layout.batch;
 }
 
+// The same stored elements in as few rows as may be, for work that needs no coordinates.
+Layout longest_rows(Layout layout);
+
 constexpr Index bytes_for(Dtype dtype, Index elements) {
   return ceil_div(elements * format_of(dtype).storage_bits, 8);
 }

@@ -10,7 +10,10 @@ struct Tile {
   Index col = 0;
   Index rows = 0;
   Index cols = 0;
-  Index depth = 0;  // The steps of k that are summed, from the first.
+
+  // The steps of k that are summed. The first is a multiple of longest_chunk.
+  Index first_k = 0;
+  Index end_k = 0;
 };
 
 // Micro-kernels write whole blocks, so a tile's memory is padded to multiples of these.

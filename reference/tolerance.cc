@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "reference/exact_sum.h"
 #include "reference/model.h"
 #include "reference/recompute.h"
 #include "reference/replay.h"
@@ -145,6 +144,8 @@ BoundRule rule_for(const Product& product, const Arithmetics& arithmetics) {
     least_quantum = std::max(least_quantum, least_normal(arithmetic.accumulator));
     if (arithmetic.partials) passes_through(*arithmetic.partials);
     if (rounds_early(gemm, arithmetic)) passes_through(gemm.d.dtype);
+    if (rounds_early(gemm, arithmetic) && gemm.cast.overflow == Overflow::saturate)
+      rule.clip = largest(gemm.d.dtype);
     if (arithmetic.flush)
       least_quantum = std::max(
           {least_quantum, least_normal(gemm.d.dtype), gemm.reads_c() ? least_normal(gemm.c.dtype) : 0});
@@ -163,6 +164,18 @@ BoundRule rule_for(const Product& product, const Arithmetics& arithmetics) {
   // No quantum that a kernel meets, with any of the factors applied, may underflow.
   rule.least_quantum = least_quantum * amplification(product) / std::min(1.0, quantum_of(gemm.d_scale));
   return rule;
+}
+
+// Of the run's products, in four chains of additions that do not wait for each other.
+double magnitude_of(const ElementTerms& terms, const ScaledRun& run, double a_lift, double b_lift) {
+  const auto term = [&](Index k) { return lifted(terms.a[k], a_lift) * lifted(terms.b[k], b_lift); };
+  std::array<double, 4> sums{};
+  Index k = run.begin;
+  for (; k + 4 <= run.end; k += 4) {
+    for (Index i = 0; i < 4; ++i) sums[i] += term(k + i);
+  }
+  for (; k < run.end; ++k) sums[0] += term(k);
+  return (sums[0] + sums[1] + (sums[2] + sums[3])) * std::abs(run.a_scale * run.b_scale);
 }
 
 }  // namespace
@@ -197,10 +210,6 @@ std::vector<Side> Tolerance::sides_of(const Profile& operand, const Profile& oth
   const double largest_total = largest(declaration_->arithmetics[0].total_type());
   const bool has_scales = operand.scaled() || other.scaled();
 
-  const bool clips_early = gemm.cast.overflow == Overflow::saturate &&
-                           std::ranges::any_of(declaration_->arithmetics, [&](const Arithmetic& each) {
-                             return rounds_early(gemm, each);
-                           });
   std::vector<Side> sides;
   sides.reserve(static_cast<std::size_t>(operand.rows()));
   double growth = 0;
@@ -236,12 +245,8 @@ std::vector<Side> Tolerance::sides_of(const Profile& operand, const Profile& oth
 
     // Inf times what has become zero is NaN.
     erratic = erratic || (may_vanish && !(row.finite && other.worst_row().finite));
-
-    // A product that saturates before c is added can lose any share of itself.
-    const bool may_clip = clips_early && std::abs(gemm.total_alpha()) * row.norm * other.worst_row().norm >
-                                             largest(gemm.d.dtype);
-    sides.push_back({may_clip ? growth + 1 : growth, exact && !may_clip ? row.quantum : 0,
-                     row.unscaled_largest / row.unscaled_quantum, row.norm, erratic ? 1.0 : 0.0});
+    sides.push_back({growth, exact ? row.quantum : 0, row.unscaled_largest / row.unscaled_quantum, row.norm,
+                     erratic ? 1.0 : 0.0});
   }
   return sides;
 }
@@ -261,7 +266,8 @@ void Tolerance::mark_unskipped_inputs() {
   mark(b_sides_, product.b(), product.a());
 }
 
-Acceptance Tolerance::examine(Index row, Index col) const {
+template <class Noise>
+Acceptance Tolerance::examine_with(Index row, Index col, const Noise& noise_of) const {
   const Gemm& gemm = product_.gemm();
   const Profile& a = product_.a();
   const Profile& b = product_.b();
@@ -276,24 +282,19 @@ Acceptance Tolerance::examine(Index row, Index col) const {
   terms.alpha = gemm.total_alpha();
   terms.c = gemm.beta * c;
   terms.bias = gemm.bias_at(col);
-  for (std::vector<double>* each : {&terms.a, &terms.b, &terms.a_scale, &terms.b_scale})
-    each->resize(static_cast<std::size_t>(depth));
+  terms.a.resize(static_cast<std::size_t>(depth));
+  terms.b.resize(static_cast<std::size_t>(depth));
   a.read(row, 1, 0, depth, terms.a.data(), depth);
   b.read(col, 1, 0, depth, terms.b.data(), depth);
-  for (Index k = 0; k < depth; k += a.chunk_length()) {
-    std::fill_n(&terms.a_scale[k], std::min(a.chunk_length(), depth - k), a.chunks(row, k)->scale);
-    std::fill_n(&terms.b_scale[k], std::min(a.chunk_length(), depth - k), b.chunks(col, k)->scale);
-  }
-
-  thread_local ExactSum sum;
-  sum.clear();
+  terms.runs.clear();
   double products = 0;
-  for (Index k = 0; k < depth; ++k) {
-    sum.add_product(terms.a[k] * terms.a_scale[k], terms.b[k] * terms.b_scale[k]);
-    products += std::abs(lifted(terms.a[k], a.lift()) * terms.a_scale[k] *
-                         (lifted(terms.b[k], b.lift()) * terms.b_scale[k]));
+  for (Index begin = 0; begin < depth; begin += a.chunk_length()) {
+    const ScaledRun& run =
+        terms.runs.emplace_back(ScaledRun{begin, std::min(begin + a.chunk_length(), depth),
+                                          a.chunks(row, begin)->scale, b.chunks(col, begin)->scale});
+    products += magnitude_of(terms, run, a.lift(), b.lift());
   }
-  const double total = finish_exactly(before_activation(gemm), sum, where.matrix, where.row, col);
+  const double total = exact_total(product_, row, col, terms.a, terms.b);
 
   // This total is correctly rounded, whichever path the fast sums take.
   BoundRule rule = rule_;
@@ -302,17 +303,24 @@ Acceptance Tolerance::examine(Index row, Index col) const {
   WorstCase bound = rule.worst_case(a_side(row), b_side(col), {products, std::abs(c), std::abs(terms.bias)});
   double noise = infinity;
   if (bound.tolerance > 0 && std::isfinite(bound.magnitude) && !bound.may_overflow) {
-    noise = 0;
-    for (const Arithmetic& arithmetic : declaration_->arithmetics)
-      noise = std::max(noise, noise_bound(arithmetic, terms));
-    noise = std::max(noise, noise_floor_ * bound.magnitude) + rule.reference_error * bound.magnitude +
-            rule.underflow;
+    noise = std::max(noise_of(terms), noise_floor_ * bound.magnitude) +
+            rule.reference_error * bound.magnitude + rule.underflow;
   }
   const bool noise_is_sharper = noise < bound.tolerance;
   if (noise_is_sharper) bound.tolerance = noise;
   Acceptance acceptance = acceptance_of(gemm, total, bound);
   if (noise_is_sharper) acceptance.check = Check::noise;
   return acceptance;
+}
+
+Acceptance Tolerance::examine(Index row, Index col) const {
+  return examine_with(
+      row, col, [&](const ElementTerms& terms) { return noise_bound(declaration_->arithmetics, terms); });
+}
+
+bool Tolerance::certainly_accepts(Index row, Index col, double output) const {
+  return accepts(product_.gemm(), examine_with(row, col, [](const ElementTerms& /*terms*/) { return 0.0; }),
+                 output);
 }
 
 Acceptance acceptance_of(const Gemm& gemm, double total, const WorstCase& worst_case) {

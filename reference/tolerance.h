@@ -66,6 +66,7 @@ struct BoundRule {
   double chain_capacity = 0;  // The same for a total that stays in one chain.
   double chain_width = 0;     // Chains are exact if the rows' widths multiply to at most this.
   double overflow = 0;
+  double clip = infinity;      // The product may saturate here before c is added.
   double reference_error = 0;  // Relative, of the total that the tolerance is centred on.
 
   // Free of branches, so that a loop over a row of elements vectorises.
@@ -85,7 +86,8 @@ struct BoundRule {
     const double reach =
         (greater(alpha, 1.0) * finite_products + (addends < infinity ? addends : 0)) * (1 + growth);
     const double tolerance = (growth + reference_error) * magnitude + underflow + flushed;
-    return {exact ? 0 : tolerance, magnitude, reach >= overflow || a.erratic + b.erratic > 0};
+    const double clipped = greater(0, alpha * terms.products * (1 + growth) - clip);
+    return {(exact ? 0 : tolerance) + clipped, magnitude, reach >= overflow || a.erratic + b.erratic > 0};
   }
 };
 
@@ -101,13 +103,20 @@ class Tolerance {
   // The noise bound is never under this share of an element's magnitude.
   [[nodiscard]] double noise_floor() const { return noise_floor_; }
 
-  // The sharpest acceptance of one element. It takes time in proportion to k, uses none of the fast paths,
-  // and is the same on every machine.
+  // The sharpest acceptance of one element. It takes time in proportion to k, and is the same on every
+  // machine.
   [[nodiscard]] Acceptance examine(Index row, Index col) const;
+
+  // Whether the output is within the least that its tolerance can be. That needs no replay.
+  [[nodiscard]] bool certainly_accepts(Index row, Index col, double output) const;
 
  private:
   [[nodiscard]] std::vector<Side> sides_of(const Profile& operand, const Profile& other) const;
   void mark_unskipped_inputs();
+
+  // The tolerance is the worst case, or if less, what noise(terms) gives with its floor and margins.
+  template <class Noise>
+  [[nodiscard]] Acceptance examine_with(Index row, Index col, const Noise& noise_of) const;
 
   const Declaration* declaration_;
   Product product_;

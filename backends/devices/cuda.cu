@@ -7,6 +7,7 @@
 #include <bit>
 #include <map>
 #include <string>
+#include <vector>
 
 namespace {
 
@@ -17,7 +18,16 @@ Function* driver_function(const char* name) {
   cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault);
   return reinterpret_cast<Function*>(address);
 }
-#define GEMMCHECK_DRIVER(name) driver_function<decltype(name)>(#name)
+#define GEMMCHECK_DRIVER(name)                                            \
+  [] {                                                                    \
+    static auto* const function = driver_function<decltype(name)>(#name); \
+    return function;                                                      \
+  }()
+
+struct Allocation {
+  CUmemGenericAllocationHandle handle = 0;
+  std::size_t bytes = 0;
+};
 
 struct Gpu {
   std::string name;
@@ -26,9 +36,14 @@ struct Gpu {
   cudaGraphExec_t graph = nullptr;
   cudaEvent_t start = nullptr;
   cudaEvent_t stop = nullptr;
+  volatile int* is_holding = nullptr;  // In host memory that the GPU reads.
   void* cache_filler = nullptr;
   std::size_t cache_bytes = 0;
-  std::map<CUdeviceptr, std::size_t> mappings;
+  std::map<CUdeviceptr, Allocation> mappings;
+
+  // Of the least size, which sparse tensors take many of.
+  std::vector<Allocation> spare;
+  std::size_t granularity = 0;
 };
 
 Gpu& gpu() {
@@ -48,12 +63,15 @@ void* reserve(std::size_t bytes) {
 
 int map(void* address, std::size_t bytes) {
   const auto start = reinterpret_cast<CUdeviceptr>(address);
-  CUmemGenericAllocationHandle handle = 0;
-  if (GEMMCHECK_DRIVER(cuMemCreate)(&handle, bytes, &gpu().memory, 0) != CUDA_SUCCESS) return 1;
-  const CUresult mapped = GEMMCHECK_DRIVER(cuMemMap)(start, bytes, 0, handle, 0);
-  GEMMCHECK_DRIVER(cuMemRelease)(handle);
-  if (mapped != CUDA_SUCCESS) return 1;
-  gpu().mappings[start] = bytes;
+  Allocation allocation{.bytes = bytes};
+  if (bytes == gpu().granularity && !gpu().spare.empty()) {
+    allocation = gpu().spare.back();
+    gpu().spare.pop_back();
+  } else if (GEMMCHECK_DRIVER(cuMemCreate)(&allocation.handle, bytes, &gpu().memory, 0) != CUDA_SUCCESS) {
+    return 1;
+  }
+  gpu().mappings[start] = allocation;
+  if (GEMMCHECK_DRIVER(cuMemMap)(start, bytes, 0, allocation.handle, 0) != CUDA_SUCCESS) return 1;
   const CUmemAccessDesc access{gpu().memory.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
   return GEMMCHECK_DRIVER(cuMemSetAccess)(start, bytes, &access, 1) == CUDA_SUCCESS ? 0 : 1;
 }
@@ -63,7 +81,14 @@ void release(void* address, std::size_t bytes) {
   auto& mappings = gpu().mappings;
   for (auto each = mappings.lower_bound(start); each != mappings.end() && each->first < start + bytes;
        each = mappings.erase(each)) {
-    GEMMCHECK_DRIVER(cuMemUnmap)(each->first, each->second);
+    constexpr std::size_t most_spare = 64;
+    const Allocation& allocation = each->second;
+    GEMMCHECK_DRIVER(cuMemUnmap)(each->first, allocation.bytes);
+    if (allocation.bytes == gpu().granularity && gpu().spare.size() < most_spare) {
+      gpu().spare.push_back(allocation);
+    } else {
+      GEMMCHECK_DRIVER(cuMemRelease)(allocation.handle);
+    }
   }
   GEMMCHECK_DRIVER(cuMemAddressFree)(start, bytes);
 }
@@ -75,6 +100,7 @@ void* allocate_staging(std::size_t bytes) {
 }
 
 const char* synchronize() {
+  *gpu().is_holding = 0;
   cudaStreamSynchronize(gpu().stream);
   const cudaError_t error = cudaDeviceSynchronize();
   return message_of(error != cudaSuccess ? error : cudaGetLastError());
@@ -93,8 +119,20 @@ __global__ void read_all(uint4* filler, std::size_t count) {
   }
 }
 
-// About 2 ms.
-void delay() { spin<<<1, 1, 0, gpu().stream>>>(4'000'000); }
+// Once the host has queued all of a call, what went to other streams needs only some 50 microseconds to
+// start. A call that waits for its own stream gets through after about 2 ms.
+__global__ void wait_for_host(const volatile int* is_holding) {
+  const long long start = clock64();
+  while (*is_holding != 0 && clock64() - start < 4'000'000) {
+  }
+  for (const long long released = clock64(); clock64() - released < 100'000;) {
+  }
+}
+
+void delay() {
+  *gpu().is_holding = 1;
+  wait_for_host<<<1, 1, 0, gpu().stream>>>(gpu().is_holding);
+}
 
 const char* end_capture() {
   cudaGraph_t graph = nullptr;
@@ -133,6 +171,7 @@ const char* open_gpu(int index) {
   if (error == cudaSuccess) error = cudaSetDevice(index % count);
   if (error == cudaSuccess) error = cudaGetDeviceProperties(&properties, index % count);
   if (error == cudaSuccess) error = cudaStreamCreateWithFlags(&gpu().stream, cudaStreamNonBlocking);
+  if (error == cudaSuccess) error = cudaMallocHost(const_cast<int**>(&gpu().is_holding), sizeof(int));
   if (error == cudaSuccess) error = cudaEventCreate(&gpu().start);
   if (error == cudaSuccess) error = cudaEventCreate(&gpu().stop);
   if (error != cudaSuccess)
@@ -150,6 +189,7 @@ const char* gemmcheck_device(int index, gc_device* device) {
   if (const char* const error = open_gpu(index)) return error;
   GEMMCHECK_DRIVER(cuMemGetAllocationGranularity)(&device->granularity, &gpu().memory,
                                                   CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+  gpu().granularity = device->granularity;
   device->name = gpu().name.c_str();
   device->stream = gpu().stream;
   device->reserve = reserve;

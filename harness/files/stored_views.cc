@@ -92,20 +92,23 @@ Tensor matrix_view(const StoredTensor& stored, std::optional<Dtype> wanted) {
       dtype_in(stored, wanted), {}, reinterpret_cast<std::byte*>(const_cast<char*>(stored.bytes.data()))};
   std::vector<Index> shape = stored.shape;
   if (shape.size() < 2) shape.insert(shape.begin(), 2 - shape.size(), 1);
-  if (is_nibble(view.dtype) && stored.bits == 8) shape.back() *= 2;
+  const Index per_stored = is_nibble(view.dtype) && stored.bits == 8 ? 2 : 1;
+  shape.back() *= per_stored;
   Layout& layout = view.layout;
   layout = {.batch = 1, .rows = shape[shape.size() - 2], .cols = shape.back()};
   const std::span<const Index> leading = std::span(shape).first(shape.size() - 2);
   for (const Index length : leading) layout.batch *= length;
   if (layout.batch == 0) throw InputError(fmt::format("{} is an empty batch", shape_text(stored)));
-  layout.row_stride = layout.cols;
-  layout.batch_stride = std::max<Index>(layout.rows * layout.cols, 1);
+  layout.row_stride = std::max(layout.cols, per_stored * stored.pitch);
+  layout.batch_stride = std::max<Index>(layout.rows * layout.row_stride, 1);
   if (!stored.column_major) return view;
   if (is_nibble(view.dtype) || std::ranges::count_if(leading, [](Index length) { return length > 1; }) > 1) {
     throw InputError(fmt::format(
         "{} is in Fortran order, which is read for one batch axis and whole bytes only", shape_text(stored)));
   }
-  layout = {layout.batch, layout.rows, layout.cols, 1, layout.batch, layout.batch * layout.rows};
+  layout = {layout.batch, layout.rows,
+            layout.cols,  1,
+            layout.batch, std::max(layout.batch * layout.rows, stored.pitch)};
   return view;
 }
 

@@ -18,6 +18,7 @@ struct StoredTensor {
   std::vector<Index> shape;
   bool column_major = false;
   std::string_view bytes;
+  Index pitch = 0;  // Of a matrix in memory whose rows or columns have gaps between them.
 };
 
 using Metadata = std::map<std::string, std::string>;

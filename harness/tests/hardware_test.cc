@@ -96,8 +96,10 @@ TEST(IdentifyOthers, ExplainsAFailureByALooserArithmetic) {
       {"gemm m=32 n=32 k=512 a=bf16 d=f32", "ieee split=256 partials=bf16", "partial sums kept in bf16"}};
   for (const auto& [line, model, meaning] : cases) {
     const Instance instance = solved(line, model);
-    EXPECT_THAT(explain_failure(instance.problem, {{arithmetics_for(instance.problem, "")}}).value_or(""),
-                testing::HasSubstr(meaning));
+    const Contract contract{{arithmetics_for(instance.problem, "")}};
+    EXPECT_THAT(
+        explain_failure(instance.problem, contract, judge(instance.problem, contract).errors).value_or(""),
+        testing::HasSubstr(meaning));
   }
 }
 

@@ -122,8 +122,26 @@ TEST(Judge, LeavesOnlyTheBlockThatHoldsAnInfinityUnjudged) {
   view_of(instance.problem, Slot::scale).set_value(0, 2, 1, infinity);
   view_of(instance.problem.q).set_value(0, 2, 128, 77);
   EXPECT_EQ(judged(instance).status, Status::pass);
+  view_of(instance.problem, Slot::scale).set_code(0, 2, 1, unwritten_code(Dtype::f32));
+  EXPECT_EQ(judged(instance).status, Status::fail);
+  view_of(instance.problem, Slot::scale).set_value(0, 2, 1, not_a_number);
+  EXPECT_EQ(judged(instance).status, Status::pass);
   view_of(instance.problem.q).set_value(0, 2, 127, 0.01);
   EXPECT_EQ(judged(instance).status, Status::fail);
+}
+
+TEST(Judge, AProductThatSaturatesEarlyExcusesOnlyWhatItLoses) {
+  const char* const early = "ieee round_before_c";
+  const Instance instance =
+      solved("gemm m=64 n=64 k=2 a=f32 d=f16 beta=1 overflow=saturate deviation=200", early);
+  EXPECT_EQ(judged(instance, early).status, Status::pass);
+  EXPECT_EQ(judged(instance).status, Status::fail);
+
+  // Far more elements than get a replay.
+  const Tensor d = view_of(instance.problem.d);
+  for_each_element(
+      d.layout, [&](Index, Index row, Index col) { d.set_value(0, row, col, 0.9 * d.value(0, row, col)); });
+  EXPECT_GT(judged(instance, early).errors.count, 3000);
 }
 
 TEST(Judge, RequantizingFactorsMayBeMultipliedInAnyOrder) {

@@ -1,39 +1,28 @@
 """Times gemmcheck beside its inexact peers, in one run.
 
-Arguments pick sections: targets, hard, verdict, shapes, threads.
+Arguments pick sections: targets, hard, verdict, threads, shapes. As in shapes:bf16:deep, words pick its rows.
 """
 
 import ctypes
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import peers
 import torch
+from shapes import shapes
 from threadpoolctl import threadpool_limits
+from timing import Work, least_time
 
 import gemmcheck
 
-Work = Callable[[], object]
 Tensors = dict[str, Any]
 
 BLOCKWISE = "a=e4m3 a.scale=1x128 b.scale=128x128"
 CUBE = "m=2048 n=2048 k=2048"
-
-
-def least_time(work: Work, seconds: float = 0.25) -> float:
-    # The other library's idle threads spin for a while.
-    time.sleep(0.15)
-    times: list[float] = []
-    while sum(times) < seconds or len(times) < (2 if sum(times) < 2 else 1):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
 
 
 def row(name: str, ours: Work, peer_name: str, peer: Work, target: str = "", peer_share: float = 1) -> None:
@@ -41,31 +30,6 @@ def row(name: str, ours: Work, peer_name: str, peer: Work, target: str = "", pee
     rounds = [(least_time(ours), least_time(peer) / peer_share) for _ in range(2)]
     our_time, peer_time = min(each[0] for each in rounds), min(each[1] for each in rounds)
     print(f"| {name} | {our_time * 1e3:.3g} ms | {peer_name} | {peer_time / our_time:.3g}x | {target} |", flush=True)
-
-
-def dequantized(values: Any, scale: Any) -> Any:
-    wide = values.double()
-    if scale is None:
-        return wide
-    rows, cols = values.shape[-2:]
-    if cols % 128 == 0 and rows % scale.shape[-2] == 0 and values.ndim == 2 and scale.shape[0] in (rows, rows / 128):
-        blocks = wide.view(scale.shape[0], -1, cols // 128, 128) * scale.double()[:, None, :, None]
-        return blocks.view(rows, cols)
-    tall = scale.double().repeat_interleave(1 if scale.shape[-2] == rows else 128, -2)[..., :rows, :]
-    return wide * tall.repeat_interleave(128, -1)[..., :cols]
-
-
-def pytorch_gemm(tensors: Tensors) -> Any:
-    """What people write today: convert and scale to f64, multiply, cast."""
-    a, b = tensors["a"], tensors["b"]
-    product = dequantized(a, tensors.get("a_scale")) @ dequantized(b, tensors.get("b_scale")).mT
-    return product.to(torch.bfloat16 if a.element_size() == 1 else a.dtype)
-
-
-def pytorch_quantize(x: Any) -> object:
-    blocks = x.float().view(x.shape[0], -1, 128)
-    scale = blocks.abs().amax(-1, keepdim=True).clamp(min=1e-4) / 448
-    return (blocks / scale).to(torch.float8_e4m3fn), scale
 
 
 def exact(words: str, **options: Any) -> Work:
@@ -79,7 +43,7 @@ def dgemm(side: int = 2048) -> Work:
 
 def against_pytorch(name: str, words: str, target: str = "") -> None:
     tensors = gemmcheck.inputs(f"gemm {words}")
-    row(name, partial(gemmcheck.gemm, **tensors), "PyTorch", partial(pytorch_gemm, tensors), target)
+    row(name, partial(gemmcheck.gemm, **tensors), "PyTorch", partial(peers.gemm, **tensors), target)
 
 
 def against_mpfr() -> None:
@@ -135,7 +99,7 @@ def targets() -> None:
         "1x128 quantization of bf16",
         partial(gemmcheck.quantize, brain),
         "PyTorch",
-        partial(pytorch_quantize, brain),
+        partial(peers.quantize, brain),
         "10x",
     )
     normal = partial(gemmcheck.inputs, "convert rows=4096 cols=4096 x=f32 data=normal")
@@ -164,7 +128,7 @@ def hard() -> None:
 
 
 def pytorch_verdict(tensors: Tensors, d: Any) -> None:
-    torch.testing.assert_close(d, pytorch_gemm(tensors), rtol=1, atol=10)
+    peers.assert_close(d, peers.gemm(**tensors))
 
 
 def verdict_row(name: str, words: str, target: str = "") -> None:
@@ -189,30 +153,6 @@ def verdict() -> None:
     print(f"| one tiny case from the command line | {seconds * 1e3:.3g} ms | | | 50 ms |")
 
 
-def shapes() -> None:
-    sizes = {
-        "tiny": "m=7 n=9 k=33",
-        "skinny": "m=3 n=5000 k=3001",
-        "deep": "m=30 n=20 k=100003",
-        "ragged": "m=777 n=1001 k=555",
-        "batched": "batch=300 m=33 n=47 k=129",
-        "shallow": "m=3000 n=2500 k=17",
-    }
-    for name, size in sizes.items():
-        for dtype, words in (("FP8 blockwise", BLOCKWISE), ("bf16", "a=bf16"), ("f32", "a=f32")):
-            against_pytorch(f"{name} ({size}), {dtype}", f"{size} {words}")
-        verdict_row(f"{name}, verdict on bf16", f"{size} a=bf16")
-    tensors = {
-        name: tensor.T.contiguous().T for name, tensor in gemmcheck.inputs("gemm m=900 n=1100 k=1024 a=f16").items()
-    }
-    row(
-        "column-major f16 (m=900 n=1100 k=1024)",
-        partial(gemmcheck.gemm, **tensors),
-        "PyTorch",
-        partial(pytorch_gemm, tensors),
-    )
-
-
 def threads() -> None:
     """Each side's speed-up from one thread to all."""
     for name, work in (
@@ -226,7 +166,11 @@ def threads() -> None:
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (targets, hard, verdict, shapes, threads)}
-    print("| Work | gemmcheck | Peer | Peer's time over ours | Target |\n|---|---|---|---|---|")
+    sections = {section.__name__: section for section in (targets, hard, verdict, threads)}
     for chosen in sys.argv[1:] or ["targets", "hard", "verdict"]:
-        sections[chosen]()
+        name, *filters = chosen.split(":")
+        if name == "shapes":
+            shapes(filters)
+            continue
+        print(f"\n| {name.capitalize()} | gemmcheck | Peer | Peer's time over ours | Target |\n|---|---|---|---|---|")
+        sections[name]()

@@ -20,7 +20,7 @@ _ALLOCATORS = {
 def poison(tensor: torch.Tensor) -> None:
     """All bits set is NaN in every float format that has one. A broadcast tensor cannot be filled."""
     if all(stride > 0 or size <= 1 for size, stride in zip(tensor.shape, tensor.stride(), strict=True)):
-        tensor.view(integers_as_wide_as(tensor)).fill_(255 if tensor.element_size() == 1 else -1)
+        tensor.view(integers_as_wide_as(tensor.dtype)).fill_(255 if tensor.element_size() == 1 else -1)
 
 
 class PoisonedAllocations(TorchFunctionMode):

@@ -13,7 +13,7 @@ from gemmcheck._tensors import Array, Raw, from_raw, from_raw_like, to_raw
 
 
 def _raw_tensors(**tensors: Array | None) -> dict[str, Raw]:
-    return {name: to_raw(tensor) for name, tensor in tensors.items() if tensor is not None}
+    return {name: to_raw(tensor, name.endswith("scale")) for name, tensor in tensors.items() if tensor is not None}
 
 
 def _line(op: str, case: str, **words: object) -> str:
@@ -91,6 +91,8 @@ def assert_quantize(
 def convert(x: Array, dtype: object, *, case: str = "") -> Array:
     """Rounds once. `case` may say "round=rz" or "overflow=nonfinite"."""
     q = from_raw_like(_core.compute(_raw_tensors(x=x), _line("convert", case, q=_dtype_name(dtype)), "")["q"], x)
+    if q.ndim == x.ndim:
+        return q
     return q.reshape(*x.shape[:-1], -1) if x.ndim > 0 and 0 not in x.shape else q.reshape(x.shape)
 
 

@@ -1,7 +1,10 @@
 """PyTorch tensors and NumPy arrays, to and from raw bits with a dtype's name."""
 
+import functools
 import importlib
+import math
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,36 +37,52 @@ def is_torch(array: Array) -> bool:
     return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
 
 
-def integers_as_wide_as(tensor: Array) -> Any:
+@functools.cache
+def integers_as_wide_as(dtype: Any) -> Any:
     torch = sys.modules["torch"]
-    return {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[tensor.element_size()]
+    return {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[dtype.itemsize]
 
 
-def to_raw(array: Array) -> Raw:
+def _is_read_in_place(shape: Sequence[int], strides: Sequence[int], name: str, most_gap: float) -> bool:
+    """A matrix is, if its rows or its columns are packed."""
+    if len(shape) != 2 or name.endswith("_x2"):
+        return False
+    return any(strides[axis] == 1 and 0 <= strides[1 - axis] - shape[axis] <= most_gap for axis in (0, 1))
+
+
+def to_raw(array: Array, is_scale: bool = False) -> Raw:
+    """Scales may be tiled or packed into words, so they can have no gaps."""
+    most_gap = 0 if is_scale else math.inf
     if is_torch(array):
-        tensor = array.detach().cpu()
-        bits, name = tensor.view(integers_as_wide_as(tensor)).numpy(), str(tensor.dtype).removeprefix("torch.")
-    else:
-        array = np.asarray(array)
-        if not array.dtype.isnative:
-            array = array.astype(array.dtype.newbyteorder())
-        bits, name = array.view(f"i{array.itemsize}"), array.dtype.name
-    is_matrix_by_columns = bits.ndim == 2 and bits.flags.f_contiguous and not name.endswith("_x2")
-    return bits if bits.flags.c_contiguous or is_matrix_by_columns else np.ascontiguousarray(bits), name
+        name = str(array.dtype).removeprefix("torch.")
+        bits = (array if array.is_cpu else array.cpu()).view(integers_as_wide_as(array.dtype))
+        if not bits.is_contiguous() and not _is_read_in_place(bits.shape, bits.stride(), name, most_gap):
+            bits = bits.contiguous()
+        return sys.modules["torch"].to_dlpack(bits), name
+    array = np.asarray(array)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
+    bits, name = array.view(f"i{array.itemsize}"), array.dtype.name
+    strides = [stride // bits.itemsize for stride in bits.strides]
+    if bits.flags.c_contiguous or (bits.flags.aligned and _is_read_in_place(bits.shape, strides, name, most_gap)):
+        return bits, name
+    return np.ascontiguousarray(bits), name
 
 
-def from_raw(raw: Raw, as_torch: bool, device: Any = "cpu") -> Array:
+def from_raw(raw: Raw, as_torch: bool) -> Array:
     """A dtype that the framework lacks stays as integers that hold its codes."""
     bits, dtype = raw
     name = _FRAMEWORK_NAMES[dtype]
     if as_torch:
-        torch = importlib.import_module("torch")
+        torch = sys.modules.get("torch") or importlib.import_module("torch")
         tensor = torch.from_numpy(bits) if isinstance(bits, np.ndarray) else torch.from_dlpack(bits)
-        return tensor.view(getattr(torch, name, tensor.dtype)).to(device)
+        return tensor.view(getattr(torch, name, tensor.dtype))
     if hasattr(np, name):
         return bits.view(name)
     return bits.view(getattr(importlib.import_module("ml_dtypes"), name, bits.dtype))
 
 
 def from_raw_like(raw: Raw, example: Array) -> Array:
-    return from_raw(raw, True, example.device) if is_torch(example) else from_raw(raw, False)
+    if not is_torch(example):
+        return from_raw(raw, False)
+    return from_raw(raw, True) if example.is_cpu else from_raw(raw, True).to(example.device)

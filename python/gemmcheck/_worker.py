@@ -55,9 +55,7 @@ class Kernel:
             yield
 
     def _run(self, raw_tensors: Mapping[str, Raw], scalars: Mapping[str, float]) -> None:
-        tensors = {
-            name: from_raw(raw, self._torch is not None, self._backend.device) for name, raw in raw_tensors.items()
-        }
+        tensors = {name: from_raw(raw, self._torch is not None) for name, raw in raw_tensors.items()}
         tensors.update({name: tensors[name][0] for name in ("bias", "groups") if name in tensors})
         arguments = {name: tensors.get(name, scalars.get(name)) for name in self._parameters}
         with self._poison.PoisonedAllocations() if self._poison else contextlib.nullcontext():

@@ -35,6 +35,40 @@ def test_the_reference_takes_tensors_and_arrays_in_any_layout():
         gemmcheck.gemm(a, torch.ones(2, 7))
 
 
+@pytest.mark.parametrize("shape", [(5, 7), (1, 7), (5, 1), (1, 1), (0, 3)])
+def test_views_are_read_as_their_copies_are(shape):
+    """The calls repeat shapes with other strides and data, which a remembered reading must not mix up."""
+    torch.manual_seed(0)
+    rows, cols = shape
+    for _ in range(2):
+        whole = torch.randn(40, 50)
+        views = [
+            whole,
+            whole.T,
+            whole[3:, 2:],
+            whole.T[1:, 4:],
+            whole[::2],
+            whole[:, ::3],
+            whole.T[::2],
+            whole.T[:, ::2],
+        ]
+        views += [whole[:1].expand(40, 50), whole[:, :1].expand(40, 50), whole.as_strided((40, 50), (1, 1))]
+        for view in (each[:rows, :cols] for each in views):
+            for x in (view, view.numpy(), view.numpy()[::-1, ::-1]):
+                np.testing.assert_array_equal(gemmcheck.convert(x, "f16"), np.asarray(x).astype(np.float16))
+
+
+def test_scales_may_be_views_and_tensors_may_need_gradients():
+    a, b = torch.ones(3, 256, requires_grad=True), torch.ones(2, 256)
+    scale = torch.arange(15.0).view(3, 5)[:, :2]
+    assert torch.equal(gemmcheck.gemm(a, b, a_scale=scale), 128 * scale.sum(1, keepdim=True).expand(3, 2))
+
+
+def test_bytes_of_4_bit_pairs_may_be_a_view():
+    ones = torch.full((3, 9), 0x77, dtype=torch.uint8)[:, :4].fill_(0x22)
+    assert torch.equal(gemmcheck.gemm(ones, ones, case="a=e2m1 d=f32"), torch.full((3, 3), 8.0))
+
+
 def test_quantize_model_and_verdict_fit_together():
     torch.manual_seed(0)
     a, a_scale = gemmcheck.quantize(torch.randn(40, 300))

@@ -68,6 +68,7 @@ TEST_P(ExactGemm, SmallProductsEqualMpfr) {
 
 TEST_P(ExactGemm, DeepProductsEqualMpfr) {
   expect_agreement(GetParam(), 40, {.side = 10, .depth = 1500}, {1, 2});
+  expect_agreement(GetParam(), 4, {.side = 6, .depth = 30000}, {1, 3});
 }
 
 TEST_P(ExactGemm, TiledProductsEqualMpfrWithAnyNumberOfThreads) {

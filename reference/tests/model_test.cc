@@ -42,7 +42,7 @@ double plain_model(const Arithmetic& arithmetic, const Eigen::RowVectorXd& a, co
       for (Index k = begin; k < std::min(part_end, begin + chain); ++k) {
         terms.push_back({a[k] * b[k], weight_of(a[k], least) * weight_of(b[k], least)});
         if (std::ssize(terms) == arithmetic.step || k + 1 == std::min(part_end, begin + chain))
-          sum = tensor_core_step(arithmetic, std::exchange(terms, {}), sum);
+          sum = TensorCoreStep(arithmetic)(std::exchange(terms, {}), sum);
       }
       part_sum += static_cast<float>(sum);
     }
