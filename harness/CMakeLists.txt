@@ -4,7 +4,7 @@ add_library(gemmcheck_harness STATIC
   backend_process.cc bench.cc case.cc case_line.cc case_reader.cc checker.cc criteria.cc data.cc footprint.cc identify.cc
   inputs.cc intervals.cc judge.cc judge_product.cc keys.cc problem.cc property.cc protocol.cc random.cc result.cc
   corners.cc session.cc shrink.cc suite.cc takes.cc wrong_set.cc
-  files/dump.cc files/golden.cc files/hex.cc files/io.cc files/npy.cc files/safetensors.cc files/stored_views.cc
+  files/dump.cc files/golden.cc files/hex.cc files/io.cc files/load.cc files/parts.cc files/npy.cc files/safetensors.cc files/stored_views.cc
   files/tensor_file.cc files/verify.cc
   reports/html.cc reports/json.cc reports/junit.cc reports/merge.cc reports/summary.cc reports/terminal.cc
   worker/executor.cc worker/guarded_buffer.cc worker/mappings.cc worker/serve.cc)

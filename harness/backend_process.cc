@@ -191,11 +191,17 @@ std::optional<Outcome> BackendProcess::exchange(const Request& request, void* re
   return Outcome{Status::timeout, fmt::format("no answer within {:.3g} s", seconds)};
 }
 
-std::optional<Outcome> BackendProcess::request_plans(const Case& given, double seconds) {
-  if (planned_ == given.line) return std::nullopt;
+std::optional<Outcome> BackendProcess::request_plans(const Case& given, std::span<const std::size_t> wanted,
+                                                     double seconds) {
+  if (planned_ == given.line &&
+      std::ranges::all_of(wanted, [&](std::size_t i) { return planned_algorithms_[i]; }))
+    return std::nullopt;
+  planned_.reset();
+  planned_algorithms_.reset();
   Request request{.problem = given.problem, .placement = given.placement};
   std::vector<std::string> refusals(info_.algorithms.size());
-  for (std::size_t i = 0; i < refusals.size(); ++i) {
+  for (const std::size_t i : wanted) {
+    planned_algorithms_.set(i);
     if (info_.algorithms[i].op != given.problem.op) continue;
     refusals[i] = info_.algorithms[i].takes.refusal_of(given.line);
     request.to_plan[i] = refusals[i].empty();
@@ -215,8 +221,9 @@ std::optional<Outcome> BackendProcess::request_plans(const Case& given, double s
   return failure;
 }
 
-std::vector<Plan> BackendProcess::plan(const Case& given, double seconds) {
-  request_plans(given, seconds);
+std::vector<Plan> BackendProcess::plan(const Case& given, std::span<const std::size_t> wanted,
+                                       double seconds) {
+  request_plans(given, wanted, seconds);
   std::vector<Plan> plans;
   plans.reserve(info_.algorithms.size());
   for (const PlanReply& reply : std::span(plans_).first(info_.algorithms.size()))
@@ -239,7 +246,7 @@ double BackendProcess::copy_bandwidth() {
 }
 
 Outcome BackendProcess::run(const Case& given, std::size_t algorithm, double seconds, Request::Kind kind) {
-  if (const auto failure = request_plans(given, seconds)) return *failure;
+  if (const auto failure = request_plans(given, {&algorithm, 1}, seconds)) return *failure;
   if (!plans_[algorithm].accepted) return {Status::unsupported, plans_[algorithm].text.str()};
   RunReply reply;
   const Request request{

@@ -65,8 +65,9 @@ class BackendProcess {
 
   [[nodiscard]] const BackendInfo& info() const { return info_; }
 
-  // One for each algorithm. If planning kills the worker, all accept, and running reports the crash.
-  std::vector<Plan> plan(const Case& given, double seconds);
+  // One for each algorithm, of which only the wanted can accept. If planning kills the worker, those all do,
+  // and running reports the crash.
+  std::vector<Plan> plan(const Case& given, std::span<const std::size_t> wanted, double seconds);
 
   // The case's problem, packed in the memory that the worker reads and writes. Valid until the next call.
   gc_problem stage(const Case& given);
@@ -86,7 +87,8 @@ class BackendProcess {
 
   // Returns what went wrong, if no reply came.
   std::optional<Outcome> exchange(const Request& request, void* reply, std::size_t capacity, double seconds);
-  std::optional<Outcome> request_plans(const Case& given, double seconds);
+  std::optional<Outcome> request_plans(const Case& given, std::span<const std::size_t> wanted,
+                                       double seconds);
   Outcome describe_death();
 
   std::vector<std::string> command_;
@@ -96,6 +98,7 @@ class BackendProcess {
   pid_t process_ = 0;
   int socket_ = -1;
   std::optional<CaseLine> planned_;
+  std::bitset<most_algorithms> planned_algorithms_;
   PlanReplies plans_;
 };
 

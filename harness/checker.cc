@@ -115,7 +115,7 @@ std::vector<Result> Checker::check(const Case& given, const InputSource& inputs,
 
 Result Checker::check_with(std::size_t algorithm, const Case& given, const InputSource& inputs) {
   is_staged_ = false;
-  return check_planned(algorithm, plan(given)[algorithm], given, inputs, {});
+  return check_planned(algorithm, plan(given, algorithm), given, inputs, {});
 }
 
 Result Checker::check_planned(std::size_t algorithm, const Plan& plan, const Case& given,

@@ -31,7 +31,16 @@ class Checker {
 
   // The algorithms for the case's operation that the options allow.
   [[nodiscard]] std::vector<std::size_t> algorithms_for(gc_op op) const;
-  std::vector<Plan> plan(const Case& given) { return backend_.plan(given, deadline_for(given)); }
+
+  // One for each of the backend's algorithms. Those that the options leave out refuse.
+  std::vector<Plan> plan(const Case& given) {
+    return backend_.plan(given, algorithms_for(given.problem.op), deadline_for(given));
+  }
+
+  // A library can take longer to plan than to run a small case, so this asks only one algorithm.
+  Plan plan(const Case& given, std::size_t algorithm) {
+    return backend_.plan(given, {&algorithm, 1}, deadline_for(given))[algorithm];
+  }
 
   // One result for each of those algorithms, and at least one. `on_failure` runs while its tensors are still
   // there.

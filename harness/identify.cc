@@ -251,7 +251,7 @@ void identify(Checker& checker, const std::function<void(const Identification&)>
         for (Index i = 0; i < pattern.size() && !probe; ++i) {
           CaseLine line = pattern.at(i);
           if (!line.find("a.scale")) line.erase("scale.order");
-          if (checker.plan(Case(line))[algorithm].accepted) probe.emplace(line);
+          if (checker.plan(Case(line), algorithm).accepted) probe.emplace(line);
         }
       }
       if (probe) on_found(Identifier(checker, algorithm, *probe).run());

@@ -165,7 +165,7 @@ void Support::group_into_families() {
 
 bool Support::takes(const CaseLine& line, std::size_t algorithm) const {
   try {
-    return checker_->plan(Case(line))[algorithm].accepted;
+    return checker_->plan(Case(line), algorithm).accepted;
   } catch (const InputError&) {
     return false;
   }

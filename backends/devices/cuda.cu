@@ -7,6 +7,7 @@
 #include <bit>
 #include <map>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace {
@@ -99,9 +100,51 @@ void* allocate_staging(std::size_t bytes) {
   return address;
 }
 
+void copy(void* to, const void* from, std::size_t bytes) {
+  cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu().stream);
+}
+
+struct SmallCopies {
+  static constexpr unsigned capacity = 32;
+  static constexpr std::size_t most_bytes = 65536;
+  gc_copy each[capacity];  // NOLINT(*-c-arrays): std::array is not for device code
+};
+
+template <class Word>
+__device__ void copy_words(const gc_copy& job) {
+  for (std::size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < job.bytes / sizeof(Word);
+       i += std::size_t{gridDim.x} * blockDim.x)
+    static_cast<Word*>(job.to)[i] = static_cast<const Word*>(job.from)[i];
+}
+
+__global__ void copy_small(SmallCopies copies) {
+  const gc_copy job = copies.each[blockIdx.y];
+  if ((reinterpret_cast<std::size_t>(job.to) | reinterpret_cast<std::size_t>(job.from) | job.bytes) % 4 ==
+      0) {
+    copy_words<unsigned>(job);
+  } else {
+    copy_words<unsigned char>(job);
+  }
+}
+
+// Each transfer by the copy engine takes longer than a small kernel does, so one kernel makes all the small
+// ones.
+void copy_all(const gc_copy* copies, std::size_t count) {
+  SmallCopies small{};
+  unsigned listed = 0;
+  for (std::size_t i = 0; i < count; ++i) {
+    if (copies[i].bytes <= SmallCopies::most_bytes) {
+      small.each[listed++] = copies[i];
+    } else {
+      copy(copies[i].to, copies[i].from, copies[i].bytes);
+    }
+    if (listed == SmallCopies::capacity || (listed > 0 && i + 1 == count))
+      copy_small<<<dim3(16, std::exchange(listed, 0)), 512, 0, gpu().stream>>>(small);
+  }
+}
+
 const char* synchronize() {
   *gpu().is_holding = 0;
-  cudaStreamSynchronize(gpu().stream);
   const cudaError_t error = cudaDeviceSynchronize();
   return message_of(error != cudaSuccess ? error : cudaGetLastError());
 }
@@ -197,16 +240,20 @@ const char* gemmcheck_device(int index, gc_device* device) {
   device->release = release;
   device->allocate_staging = allocate_staging;
   device->free_staging = [](void* address) { cudaFreeHost(address); };
-  device->copy = [](void* to, const void* from, std::size_t bytes) {
-    cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, gpu().stream);
-  };
+  device->copy = copy;
   device->synchronize = synchronize;
-  device->delay = delay;
   device->begin_capture = [] { cudaStreamBeginCapture(gpu().stream, cudaStreamCaptureModeRelaxed); };
   device->end_capture = end_capture;
   device->replay = [] { cudaGraphLaunch(gpu().graph, gpu().stream); };
-  device->flush_caches = flush_caches;
   device->start_timer = [] { cudaEventRecord(gpu().start, gpu().stream); };
   device->stop_timer = stop_timer;
+
+  // A user's kernel may be built for an older GPU than this module's kernels are.
+  cudaFuncAttributes attributes{};
+  cudaFuncGetAttributes(&attributes, copy_small);
+  if (cudaGetLastError() != cudaSuccess) return nullptr;
+  device->copy_all = copy_all;
+  device->delay = delay;
+  device->flush_caches = flush_caches;
   return nullptr;
 }

@@ -5,91 +5,13 @@
 #include <utility>
 
 #include "harness/case_reader.h"
+#include "harness/files/parts.h"
 #include "harness/files/stored_views.h"
-#include "harness/inputs.h"
-#include "reference/convert.h"
 
 namespace gemmcheck {
 namespace {
 
 constexpr std::size_t most_readings = 32;
-
-// The file's tensors by the part that they play.
-class Parts {
- public:
-  Parts(const TensorFile& file, const DumpOptions& options) : file_(&file) {
-    for (const Slot slot : all_slots) tensors_[slot] = file.find(name_of(slot));
-    for (const auto& [slot, alias] : {std::pair{Slot::a_scale, "scale_a"},
-                                      {Slot::b_scale, "scale_b"},
-                                      {Slot::d, "out"},
-                                      {Slot::d, "output"}}) {
-      if (tensors_[slot] == nullptr) tensors_[slot] = file.find(alias);
-    }
-    if (const StoredTensor* const initial = file.find("acc")) {
-      require(tensors_[Slot::c] == nullptr, "it has both c and acc");
-      tensors_[Slot::c] = initial;
-      c_is_initial = true;
-    }
-    for (const std::string& entry : options.mapping) map(entry);
-
-    // Checkpoints name a weight's scales after it.
-    for (const auto& [operand, scale] : {std::pair{Slot::a, Slot::a_scale}, {Slot::b, Slot::b_scale}}) {
-      for (const char* suffix : {"_scale_inv", "_scale"}) {
-        if (tensors_[operand] != nullptr && tensors_[scale] == nullptr)
-          tensors_[scale] = file.find(tensors_[operand]->name + suffix);
-      }
-    }
-    for (const Slot slot : all_slots) {
-      if (options.inputs_only && is_output(slot) && slot != Slot::d) tensors_[slot] = nullptr;
-    }
-  }
-
-  const StoredTensor* operator[](Slot slot) const { return tensors_[slot]; }
-
-  [[nodiscard]] Tensor view(Slot slot, std::optional<Dtype> wanted) const {
-    if (tensors_[slot] == nullptr) return {};
-    const Tensor tensor = matrix_view(*tensors_[slot], wanted);
-    return transposed_[slot] ? tensor.transposed() : tensor;
-  }
-
-  void require_tensor(Slot slot) const {
-    if (tensors_[slot] != nullptr) return;
-    std::vector<std::string> names;
-    for (const StoredTensor& tensor :
-         std::span(file_->tensors).first(std::min<std::size_t>(file_->tensors.size(), 8)))
-      names.push_back(quote(tensor.name));
-    throw InputError(fmt::format("it has no tensor {0}; name one with --map {0}=NAME (it has {1}{2})",
-                                 name_of(slot),
-                                 names.empty() ? "none" : fmt::to_string(fmt::join(names, ", ")),
-                                 file_->tensors.size() > names.size() ? ", ..." : ""));
-  }
-
-  [[nodiscard]] bool is_transposed(Slot slot) const { return transposed_[slot]; }
-  [[nodiscard]] const TensorFile& file() const { return *file_; }
-
-  bool c_is_initial = false;
-
- private:
-  void map(std::string_view entry) {
-    const std::size_t equals = entry.find('=');
-    require(equals != std::string_view::npos, fmt::format("--map takes PART=NAME, not {}", quote(entry)));
-    const auto slot = parse_choice<Slot>("part", lower_case(entry.substr(0, equals)), slot_names);
-    std::string_view name = entry.substr(equals + 1);
-    transposed_[slot] = file_->find(name) == nullptr && name.ends_with(".T");
-    if (transposed_[slot]) name.remove_suffix(2);
-    tensors_[slot] = file_->find(name);
-    if (slot == Slot::c) c_is_initial = false;
-    if (tensors_[slot] != nullptr) return;
-    std::vector<std::string_view> names;
-    names.reserve(file_->tensors.size());
-    for (const StoredTensor& tensor : file_->tensors) names.emplace_back(tensor.name);
-    refuse_unknown("tensor", name, names);
-  }
-
-  const TensorFile* file_;
-  PerSlot<const StoredTensor*> tensors_{};
-  PerSlot<bool> transposed_{};
-};
 
 // A reading that is still being worked out.
 struct Draft {
@@ -418,74 +340,12 @@ class DumpReader {
   std::vector<Draft> drafts_;
 };
 
-Tensor stored_part(Tensor tensor, const Tensor& like) {
-  tensor.layout.batch = stored_matrices(like.layout);
-  return tensor;
-}
-
-// A narrow dtype may be saved in a wider one, but a verdict on rounded values would be about other data.
-void convert_exactly(Slot slot, const Tensor& from, const Tensor& to) {
-  convert(from, to, {});
-  const OwnedTensor original = OwnedTensor::like(from, Dtype::f64);
-  const OwnedTensor kept = OwnedTensor::like(from, Dtype::f64);
-  convert(from, original, {});
-  convert(to, kept, {});
-  if (std::memcmp(original.data, kept.data, packed_bytes(kept)) == 0) return;
-  throw InputError(fmt::format("{} is saved as {}, and holds values that {} does not", name_of(slot),
-                               name_of(from.dtype), name_of(to.dtype)));
-}
-
 }  // namespace
 
 std::vector<Reading> readings_of(const TensorFile& file, const DumpOptions& options) try {
   return DumpReader(file, options).read();
 } catch (const InputError& error) {
   throw InputError(fmt::format("{}: {}", file.name, error.what()));
-}
-
-void load(const Reading& reading, const DumpOptions& options, const gc_problem& packed) {
-  const Case& given = reading.given;
-  const auto is_missing = [&](Slot slot) {
-    return !is_output(slot) && view_of(packed, slot).present() && !reading.tensors[slot].present();
-  };
-  if (std::ranges::any_of(all_slots, is_missing)) generate_inputs(given, packed);
-  if (packed.carried_scale.batch > 0)
-    fill(view_of(packed.carried_scale), given.problem.a_global_scale * given.problem.b_global_scale);
-  for (const Slot slot : all_slots) {
-    if (!reading.tensors[slot].present() || view_of(packed, slot).layout.count() == 0) continue;
-    const Tensor to = stored_part(view_of(packed, slot), view_of(packed, slot));
-    const Tensor from = stored_part(reading.tensors[slot], to);
-    const bool is_a = slot == Slot::a;
-    const Scale scale = is_a || slot == Slot::b ? view_of(is_a ? packed.a_scale : packed.b_scale) : Scale{};
-    if (scale.present() && is_missing(is_a ? Slot::a_scale : Slot::b_scale)) {
-      require(format_of(to.dtype).storage_bits <= 8 && format_of(from.dtype).storage_bits > 8,
-              fmt::format("the case gives {0} scales, but the file has none, and {0} is not wide values to "
-                          "be quantized to 8 bits or fewer",
-                          name_of(slot)));
-      quantize(from, to, scale, is_a ? given.a_rule : given.b_rule);
-    } else if (from.dtype == to.dtype) {
-      copy_codes(from, to);
-    } else if (options.inputs_only) {
-      convert(from, to, usual_cast(to.dtype));
-    } else {
-      convert_exactly(slot, from, to);
-    }
-  }
-}
-
-Loaded::Loaded(const Reading& reading, const DumpOptions& options)
-    : problem(pack(reading.given.problem, reading.given.problem.beta == 0, nullptr, nullptr).problem) {
-  for (const Slot slot : all_slots) {
-    gc_tensor& tensor = tensor_at(problem, slot);
-    if (tensor.batch == 0 || (options.inputs_only && is_output(slot))) continue;
-    const Tensor& stored = reading.tensors[slot];
-    if (!stored.present() || stored.dtype != dtype_of(tensor) || stored.layout.count() == 0) {
-      problem = copy_.emplace(reading.given.problem, reading.given.placement.c_is_d).problem;
-      load(reading, options, problem);
-      return;
-    }
-    tensor = description_of(stored);
-  }
 }
 
 }  // namespace gemmcheck

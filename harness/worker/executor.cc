@@ -61,19 +61,35 @@ void Executor::reserve_staging() {
   throw std::bad_alloc();
 }
 
+void Executor::start_copies() {
+  if (device_.copy_all != nullptr) {
+    device_.copy_all(copies_.data(), copies_.size());
+  } else {
+    for (const gc_copy& copy : copies_) device_.copy(copy.to, copy.from, copy.bytes);
+  }
+  copies_.clear();
+}
+
 const char* Executor::launch(const gc_algorithm& algorithm, const gc_plan& plan, Launch how) {
-  const auto upload = [&] {
-    for_each_image([&](std::size_t i, const std::byte* before, std::byte*) { buffers_[i].upload(before); });
+  const auto upload = [&](bool outputs_only) {
+    for_each_image([&](std::size_t i, const std::byte* before, std::byte*) {
+      if (!outputs_only || results_[i].present()) buffers_[i].list_uploads(before, copies_);
+    });
+    start_copies();
   };
   if (how == Launch::late && device_.delay != nullptr) {
+    // A kernel's first launch loads it, which waits for the device and so would let the inputs arrive.
+    upload(false);
+    if (const char* const error = algorithm.run(&problem_, &call_)) return error;
     for_each_image([&](std::size_t i, std::byte*, std::byte* poison) {
       buffers_[i].draw(poison, {});
-      buffers_[i].upload(poison);
+      buffers_[i].list_uploads(poison, copies_);
     });
+    start_copies();
     device_.synchronize();
     device_.delay();
   }
-  upload();
+  upload(false);
   if (how != Launch::graph || device_.begin_capture == nullptr || (plan.promises & GC_CAPTURABLE) == 0)
     return algorithm.run(&problem_, &call_);
 
@@ -86,9 +102,7 @@ const char* Executor::launch(const gc_algorithm& algorithm, const gc_plan& plan,
 
   // The second replay meets whatever the first one left behind, apart from its output.
   for (int replay = 0; replay < 2; ++replay) {
-    for_each_image([&](std::size_t i, const std::byte* before, std::byte*) {
-      if (replay == 0 || results_[i].present()) buffers_[i].upload(before);
-    });
+    upload(replay > 0);
     device_.replay();
   }
   return nullptr;
@@ -139,7 +153,9 @@ RunReply Executor::run(const gc_algorithm& algorithm, const gc_plan& plan, const
 
   const char* const returned = launch(algorithm, plan, request.placement.launch);
   const std::string error = returned != nullptr ? returned : "";
-  for_each_image([&](std::size_t i, std::byte*, std::byte* after) { buffers_[i].download(after); });
+  for_each_image(
+      [&](std::size_t i, std::byte*, std::byte* after) { buffers_[i].list_downloads(after, copies_); });
+  start_copies();
   const char* const fault = device_.synchronize();
   if (error.starts_with(GC_UNSUPPORTED) && fault == nullptr)
     return replying(State::unsupported, error.substr(std::string_view(GC_UNSUPPORTED).size()));

@@ -25,6 +25,7 @@ class Executor {
   // The problem and the call as the backend sees them.
   void place(const gc_plan& plan, const Request& request, const gc_problem& packed);
   void reserve_staging();
+  void start_copies();
   const char* launch(const gc_algorithm& algorithm, const gc_plan& plan, Launch how);
   [[nodiscard]] std::array<double, 3> time(const std::function<void()>& work) const;
 
@@ -34,6 +35,7 @@ class Executor {
   gc_device device_;
   Mappings mappings_;
   std::vector<GuardedBuffer> buffers_;
+  std::vector<gc_copy> copies_;  // Listed, and not yet started.
   std::vector<Tensor> contents_;
   std::vector<Tensor> results_;
   gc_problem problem_{};

@@ -38,7 +38,6 @@ GuardedBuffer::GuardedBuffer(const Tensor& described, const Options& options, co
                              Mappings& mappings)
     : described_(watched_part(described, options.role)),
       options_(options),
-      device_(&device),
       footprint_(described_, options.role == Role::workspace ? 2 * slack : shortest_unmapped_gap),
       pitch_(round_up(footprint_.run_bytes, 64) + 2 * slack) {
   // Element [0, 0, 0] lies `phase` bytes past a multiple of `alignment`.
@@ -93,18 +92,20 @@ void GuardedBuffer::draw(std::byte* image, const Tensor& contents) const {
   }
 }
 
-void GuardedBuffer::upload(const std::byte* image) const {
+void GuardedBuffer::list_uploads(const std::byte* image, std::vector<gc_copy>& copies) const {
   for (const Index run_start : footprint_.run_starts) {
     const auto [begin, end] = reach_of(run_start);
-    device_->copy(lowest_ + begin, image + slack + (begin - run_start), end - begin);
+    copies.push_back(
+        {lowest_ + begin, image + slack + (begin - run_start), static_cast<std::size_t>(end - begin)});
     image += pitch_;
   }
 }
 
-void GuardedBuffer::download(std::byte* image) const {
+void GuardedBuffer::list_downloads(std::byte* image, std::vector<gc_copy>& copies) const {
   for (const Index run_start : footprint_.run_starts) {
     const auto [begin, end] = reach_of(run_start);
-    device_->copy(image + slack + (begin - run_start), lowest_ + begin, end - begin);
+    copies.push_back(
+        {image + slack + (begin - run_start), lowest_ + begin, static_cast<std::size_t>(end - begin)});
     image += pitch_;
   }
 }

@@ -33,8 +33,8 @@ class GuardedBuffer {
 
   // Absent contents leave the elements poisoned.
   void draw(std::byte* image, const Tensor& contents) const;
-  void upload(const std::byte* image) const;
-  void download(std::byte* image) const;
+  void list_uploads(const std::byte* image, std::vector<gc_copy>& copies) const;
+  void list_downloads(std::byte* image, std::vector<gc_copy>& copies) const;
 
   // Copies an output's elements to `result`. Returns what else differs between the images; empty if nothing.
   std::string inspect(const std::byte* before, std::byte* after, const Tensor& result) const;
@@ -51,7 +51,6 @@ class GuardedBuffer {
 
   Tensor described_;
   Options options_;
-  const gc_device* device_;
   Footprint footprint_;
   Index pitch_;
   ByteRange mapped_;

@@ -8,7 +8,7 @@ import time
 
 import torch
 
-SECONDS = 4
+SECONDS = 10
 
 
 def pytorch_rate(device: str) -> float:

@@ -10,6 +10,12 @@
 extern "C" {
 #endif
 
+typedef struct gc_copy {
+  void* to;
+  const void* from;
+  size_t bytes;
+} gc_copy;
+
 typedef struct gc_device {
   size_t size;
   const char* name;
@@ -52,6 +58,9 @@ typedef struct gc_device {
   /* The seconds that the stream takes between the two. The second waits. */
   void (*start_timer)(void);
   double (*stop_timer)(void);
+
+  /* As copy() of each, between staging and the device's memory. No two overlap. */
+  void (*copy_all)(const gc_copy* copies, size_t count);
 } gc_device;
 
 /* Opens the device whose number is `index` modulo how many there are. Returns null, or why there is none. */
