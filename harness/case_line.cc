@@ -27,6 +27,7 @@ std::string CaseLine::text() const {
 }
 
 std::optional<std::string_view> CaseLine::find(std::string_view name) const {
+  if (!may_have(name)) return std::nullopt;
   for (const auto& [key, value] : words_) {
     if (key->name == name) return value;
   }
@@ -50,6 +51,7 @@ CaseLine& CaseLine::erase(std::string_view name) {
 }
 
 void CaseLine::set(const Key& key, std::string value) {
+  endings_ |= bit_for_ending(key.name);
   auto place = std::ranges::lower_bound(words_, &key, {}, &Word::key);
   if (place != words_.end() && place->key == &key) place = words_.erase(place);
   if (value != key.usual) words_.insert(place, {&key, std::move(value)});

@@ -29,6 +29,11 @@ class CaseLine {
 
   // The value that the line gives, if any.
   [[nodiscard]] std::optional<std::string_view> find(std::string_view name) const;
+
+  // False only if no key ends in `name`. Most keys that are looked for are absent, and this tells that at
+  // once.
+  [[nodiscard]] bool may_have(std::string_view name) const { return (endings_ & bit_for_ending(name)) != 0; }
+
   [[nodiscard]] Index integer(std::string_view name, Index otherwise) const;
 
   CaseLine& set(std::string_view name, std::string_view value);
@@ -38,11 +43,20 @@ class CaseLine {
   // `value` is in its key's normal spelling.
   void set(const Key& key, std::string value);
 
-  friend bool operator==(const CaseLine&, const CaseLine&) = default;
+  friend bool operator==(const CaseLine& x, const CaseLine& y) {
+    return x.op_ == y.op_ && x.words_ == y.words_;
+  }
 
  private:
+  // A name of one letter ends as it does after a prefix.
+  static std::uint64_t bit_for_ending(std::string_view name) {
+    const int before = name.size() > 1 ? name[name.size() - 2] : '.';
+    return name.empty() ? 0 : std::uint64_t{1} << ((7 * before + name.back()) & 63);
+  }
+
   gc_op op_;
   std::vector<Word> words_;
+  std::uint64_t endings_ = 0;  // Of every key that has been set.
 };
 
 // The most cases that one run takes.

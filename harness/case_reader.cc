@@ -27,6 +27,7 @@ void require(bool condition, std::string_view message) {
 
 std::optional<std::string_view> CaseReader::find(std::string_view name) const {
   std::optional<std::string_view> inherited;
+  if (!line_->may_have(name)) return inherited;
   for (const auto& [key, value] : line_->words()) {
     const std::string_view full = key->name;
     if (full.size() < name.size() || full[full.size() - name.size()] != name[0] || !full.ends_with(name))

@@ -44,6 +44,7 @@ struct Greeting {
   std::size_t algorithm_count = 0;
   std::array<FixedText<64>, most_algorithms> algorithms;
   std::array<gc_op, most_algorithms> ops{};
+  std::array<std::uint32_t, most_algorithms> features{};
   FixedText<32768> takes;  // Of each algorithm in turn, each ended by a semicolon.
 };
 

@@ -15,6 +15,21 @@ CaseLine with(CaseLine line, std::span<const Variation> variations) {
   return line;
 }
 
+// Empty if nothing is taken. Groups that come first may be what makes the sizes legal.
+template <class Takes>
+std::optional<CaseLine> with_those_taken(CaseLine line, std::span<const Variation> variations,
+                                         const Takes& takes) {
+  bool is_taken = takes(line);
+  if (!is_taken && !line.find("groups")) return std::nullopt;
+  for (const Variation& variation : variations) {
+    CaseLine varied = with(line, {&variation, 1});
+    if (!takes(varied)) continue;
+    line = std::move(varied);
+    is_taken = true;
+  }
+  return is_taken ? std::optional(std::move(line)) : std::nullopt;
+}
+
 bool is_registered(const Variation& variation) {
   return variation[0].first != "property" ||
          std::ranges::count(registered_properties(), variation[0].second, &Property::name) > 0;
@@ -55,16 +70,12 @@ CaseLine CaseGenerator::generate(rc::Random random) const {
     });
     if (CaseLine varied = with(line, variations); support_.takes(varied, base.algorithm)) return varied;
 
-    // Keeps each variation that the backend takes. Groups that come first may be what makes the sizes legal.
-    bool is_taken = support_.takes(line, base.algorithm);
-    if (!is_taken && !line.find("groups")) continue;
-    for (const Variation& variation : variations) {
-      CaseLine varied = with(line, {&variation, 1});
-      if (!support_.takes(varied, base.algorithm)) continue;
-      line = std::move(varied);
-      is_taken = true;
-    }
-    if (is_taken) return line;
+    // Keeps each variation that the backend takes. What it declares usually tells which those are.
+    const auto may_take = [&](const CaseLine& each) { return support_.may_take(each, base.algorithm); };
+    const auto takes = [&](const CaseLine& each) { return support_.takes(each, base.algorithm); };
+    if (const auto likely = with_those_taken(line, variations, may_take); likely && takes(*likely))
+      return *likely;
+    if (const auto taken = with_those_taken(line, variations, takes)) return *taken;
   }
 
   // The pins allow nothing that the backend takes, which the result will say.

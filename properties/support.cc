@@ -171,6 +171,14 @@ bool Support::takes(const CaseLine& line, std::size_t algorithm) const {
   }
 }
 
+bool Support::may_take(const CaseLine& line, std::size_t algorithm) const {
+  try {
+    return backend().algorithms[algorithm].refusal_of(Case(line)).empty();
+  } catch (const InputError&) {
+    return false;
+  }
+}
+
 const std::vector<Index>& Support::multiples_of(Base& base) const {
   if (!base.multiples.empty()) return base.multiples;
   for (const std::string_view key : size_keys(base.line.op())) {

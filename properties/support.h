@@ -26,6 +26,10 @@ class Support {
   [[nodiscard]] const std::vector<std::vector<Base*>>& families() const { return families_; }
 
   [[nodiscard]] bool takes(const CaseLine& line, std::size_t algorithm) const;
+
+  // Far cheaper, and true of all that it takes.
+  [[nodiscard]] bool may_take(const CaseLine& line, std::size_t algorithm) const;
+
   const std::vector<Index>& multiples_of(Base& base) const;
   [[nodiscard]] const BackendInfo& backend() const { return checker_->backend().info(); }
 

@@ -14,24 +14,6 @@
 namespace gemmcheck {
 namespace {
 
-constexpr std::array<std::string_view, 16> feature_names{"other layouts than packed rows",
-                                                         "batches",
-                                                         "empty sizes",
-                                                         "alpha",
-                                                         "beta",
-                                                         "a separate c",
-                                                         "scales",
-                                                         "global scales",
-                                                         "zero points",
-                                                         "a bias",
-                                                         "an activation",
-                                                         "d_scale",
-                                                         "other roundings",
-                                                         "groups",
-                                                         "a transposed copy",
-                                                         "power-of-two scales"};
-static_assert((1U << feature_names.size()) - 1 == GC_ALL_FEATURES);
-
 const Executor*& running_executor() {
   static const Executor* executor = nullptr;
   return executor;
@@ -101,10 +83,6 @@ class Server {
     const gc_problem& problem = request.problem;
     gc_plan& plan = plans_[i] = {.size = sizeof plan};
     if (!request.to_plan[i]) return "was not asked";
-    if (const std::uint32_t missing = problem.features & ~algorithm.features;
-        missing != 0 && algorithm.takes == nullptr) {
-      return fmt::format("does not take {}", feature_names[std::countr_zero(missing)]);
-    }
     if (const char* const refusal =
             algorithm.plan != nullptr ? algorithm.plan(&problem, &plan, algorithm.context) : nullptr) {
       return *refusal != '\0' ? refusal : "gives no reason";
@@ -173,6 +151,8 @@ void describe(const gc_backend& backend, Greeting& greeting) {
     if (algorithm.name == nullptr || algorithm.run == nullptr)
       throw InputError("each algorithm of a backend needs a name and a run function");
     greeting.ops[greeting.algorithm_count] = algorithm.op;
+    greeting.features[greeting.algorithm_count] =
+        algorithm.takes != nullptr ? std::uint32_t{GC_ALL_FEATURES} : algorithm.features;
     greeting.algorithms[greeting.algorithm_count++] = algorithm.name;
     takes.append(algorithm.takes != nullptr ? algorithm.takes : "").append(";");
   }
