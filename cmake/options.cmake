@@ -30,7 +30,9 @@ add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-deprecated-declarat
 if(GEMMCHECK_LIBFUZZER)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
+set(GEMMCHECK_TEST_SECONDS 900)
 if(GEMMCHECK_SANITIZE)
+  set(GEMMCHECK_TEST_SECONDS 3600)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined>
                       $<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize-recover=all>)
   add_link_options(-fsanitize=address,undefined)

@@ -25,5 +25,5 @@ function(gemmcheck_add_tests name)
   target_compile_options(${name}_test PRIVATE -O1)
   add_dependencies(${name}_test modules)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST
-    PROPERTIES TIMEOUT 900 ENVIRONMENT RC_PARAMS=seed=1)
+    PROPERTIES TIMEOUT ${GEMMCHECK_TEST_SECONDS} ENVIRONMENT RC_PARAMS=seed=1)
 endfunction()

@@ -70,13 +70,14 @@ class ProductJudge {
     // The nearest only informs the report, and one slice can do that for a whole batch.
     const std::vector<Candidate> informative =
         ranked.empty() && slice.d_matrix < 4 ? nearest.take() : std::vector<Candidate>{};
-    parallel_for(2, replay_cycles(tolerance, 1 + std::ssize(informative)), [&](Index task) {
-      if (task == 0) {
-        try_zeros(tolerance, largest.take());
-      } else {
-        replay(tolerance, informative);
-      }
-    });
+    parallel_for(1 + std::ssize(informative), replay_cycles(tolerance, 1 + std::ssize(informative)),
+                 [&](Index task) {
+                   if (task == 0) {
+                     try_zeros(tolerance, largest.take());
+                   } else {
+                     replay(tolerance, informative);
+                   }
+                 });
   }
 
   void try_zeros(const Tolerance& tolerance, std::span<const Candidate> candidates) {

@@ -4,6 +4,17 @@
 #include "reference/integer_epilogue.h"
 
 namespace gemmcheck {
+namespace {
+
+// Half of the last byte of an odd row is never written, and would differ from file to file.
+void clear_spare_nibbles(const Tensor& packed) {
+  if (!packed.present() || !is_nibble(packed.dtype)) return;
+  const Layout& layout = packed.layout;
+  std::memset(packed.data, 0,
+              bytes_for(packed.dtype, stored_matrices(layout) * layout.rows * layout.row_stride));
+}
+
+}  // namespace
 
 gc_tensor& tensor_at(gc_problem& problem, Slot slot) {
   const PerSlot<gc_tensor*> tensors{
@@ -101,6 +112,7 @@ Instance::Instance(const gc_problem& described, bool c_is_d) {
   inputs_ = OwnedTensor(Dtype::u8, 1, 1, sizes.input_bytes);
   outputs_ = OwnedTensor(Dtype::u8, 1, 1, sizes.output_bytes);
   problem = pack(described, c_is_d, inputs_.data, outputs_.data).problem;
+  for (const Slot slot : all_slots) clear_spare_nibbles(view_of(problem, slot));
 }
 
 Instance Instance::with_fresh_outputs(const gc_problem& packed) {
@@ -111,7 +123,7 @@ Instance Instance::with_fresh_outputs(const gc_problem& packed) {
   for (const Slot slot : all_slots) {
     if (!is_output(slot)) continue;
     const Tensor output = view_of(tensor_at(instance.problem, slot) = tensor_at(fresh, slot));
-    if (is_nibble(output.dtype)) std::memset(output.data, 0, packed_bytes(output));
+    clear_spare_nibbles(output);
     if (packed.grouping != GC_UNGROUPED) fill_codes(output, unwritten_code(output.dtype));
   }
   return instance;

@@ -30,5 +30,5 @@ if(GEMMCHECK_TESTS)
   target_link_libraries(mpfr_loop PRIVATE PkgConfig::mpfr)
 
   add_test(NAME python COMMAND ${Python_EXECUTABLE} -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/tests)
-  set_tests_properties(python PROPERTIES TIMEOUT 900 COST 1000 ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
+  set_tests_properties(python PROPERTIES TIMEOUT ${GEMMCHECK_TEST_SECONDS} COST 1000 ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
 endif()

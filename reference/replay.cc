@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "reference/parallel.h"
 #include "reference/scratch.h"
 #include "reference/tensor_core.h"
 
@@ -294,15 +295,16 @@ double flush_bound(const ElementTerms& terms, std::span<const FactorRun> runs) {
 
 double noise_bound(const Arithmetics& arithmetics, const ElementTerms& terms) {
   const std::vector<FactorRun> runs = factor_runs(terms);
-  double largest_bound = 0;
-  for (const Arithmetic& arithmetic : arithmetics) {
-    if (arithmetic.exact_integers) return infinity;
+  if (std::ranges::any_of(arithmetics, &Arithmetic::exact_integers)) return infinity;
+  std::vector<double> bounds(arithmetics.size());
+  parallel_for(std::ssize(bounds), 20.0 * static_cast<double>(bounds.size() * terms.a.size()), [&](Index i) {
+    const Arithmetic& arithmetic = arithmetics[i];
     const double bound =
         (arithmetic.is_tensor_core() ? tensor_core_bound : ieee_bound)(arithmetic, terms, runs) +
         narrowing_bound(arithmetic, terms) + (arithmetic.flush ? flush_bound(terms, runs) : 0);
-    largest_bound = std::max(largest_bound, std::isnan(bound) ? infinity : bound);
-  }
-  return largest_bound;
+    bounds[i] = std::isnan(bound) ? infinity : bound;
+  });
+  return std::ranges::max(bounds);
 }
 
 }  // namespace gemmcheck

@@ -7,6 +7,8 @@
 #include <new>
 #include <utility>
 
+#include "reference/transpose.h"
+
 namespace gemmcheck {
 namespace {
 
@@ -40,18 +42,34 @@ void copy_strided(const std::byte* from, Steps from_steps, std::byte* to, Steps 
     return;
   }
 
+  if (from_steps.inner == 1 && to_steps.outer == 1) {
+    for (Steps* steps : {&from_steps, &to_steps, &counts}) std::swap(steps->outer, steps->inner);
+  }
+  const bool in_squares = size >= 4 && from_steps.outer == 1 && to_steps.inner == 1;
+  const auto source = [&](Index outer, Index inner) {
+    return from + (outer * from_steps.outer + inner * from_steps.inner) * size;
+  };
+  const auto target = [&](Index outer, Index inner) {
+    return to + (outer * to_steps.outer + inner * to_steps.inner) * size;
+  };
+
   // Narrow strips keep a transposition's lines in the cache even when a power-of-two stride maps them all
   // to one set.
   constexpr Index strip = 8;
   constexpr Index band = 64;
   for (Index top = 0; top < counts.outer; top += band) {
+    const Index bottom = std::min(top + band, counts.outer);
     for (Index left = 0; left < counts.inner; left += strip) {
       const Index right = std::min(left + strip, counts.inner);
-      for (Index outer = top; outer < std::min(top + band, counts.outer); ++outer) {
-        for (Index inner = left; inner < right; ++inner) {
-          std::memcpy(to + (outer * to_steps.outer + inner * to_steps.inner) * size,
-                      from + (outer * from_steps.outer + inner * from_steps.inner) * size, size);
-        }
+      Index outer = top;
+      for (; in_squares && right - left == strip && outer + 4 <= bottom; outer += 4) {
+        for (Index inner = left; inner < right; inner += 4)
+          transpose_square<Stored>(source(outer, inner), from_steps.inner, 4, target(outer, inner),
+                                   to_steps.outer);
+      }
+      for (; outer < bottom; ++outer) {
+        for (Index inner = left; inner < right; ++inner)
+          std::memcpy(target(outer, inner), source(outer, inner), size);
       }
     }
   }

@@ -10,9 +10,8 @@
 
 #include <array>
 #include <cmath>
-#include <cstring>
 
-#include "reference/format.h"
+#include "reference/transpose.h"
 
 // Arrays of vectors stay in registers only if the loops over them vanish.
 #define GEMMCHECK_UNROLL _Pragma("GCC unroll 16")
@@ -56,28 +55,11 @@ HWY_INLINE void add_to(hn::TFromV<Vector>* sums, Vector addend) {
 template <Index width, class Word>
 HWY_INLINE void interleave_rows(const Word* HWY_RESTRICT rows, Index stride, Index present, Index depth,
                                 Word* HWY_RESTRICT panel) {
-  // Squares of four by four take the same shuffles on every instruction set.
-  using Four [[gnu::vector_size(4 * sizeof(Word))]] = Word;
   const Index whole = width % 4 == 0 ? depth / 4 * 4 : 0;
   for (Index first = 0; first < width; first += 4) {
-    for (Index k = 0; k < whole; k += 4) {
-      const auto row = [&](Index j) HWY_ATTR {
-        Four words{};
-        if (first + j < present) std::memcpy(&words, rows + (first + j) * stride + k, sizeof words);
-        return words;
-      };
-      const auto store = [&](Index step, const Four& column) HWY_ATTR {
-        std::memcpy(panel + (k + step) * width + first, &column, sizeof column);
-      };
-      const Four upper_even = __builtin_shufflevector(row(0), row(1), 0, 4, 2, 6);
-      const Four upper_odd = __builtin_shufflevector(row(0), row(1), 1, 5, 3, 7);
-      const Four lower_even = __builtin_shufflevector(row(2), row(3), 0, 4, 2, 6);
-      const Four lower_odd = __builtin_shufflevector(row(2), row(3), 1, 5, 3, 7);
-      store(0, __builtin_shufflevector(upper_even, lower_even, 0, 1, 4, 5));
-      store(1, __builtin_shufflevector(upper_odd, lower_odd, 0, 1, 4, 5));
-      store(2, __builtin_shufflevector(upper_even, lower_even, 2, 3, 6, 7));
-      store(3, __builtin_shufflevector(upper_odd, lower_odd, 2, 3, 6, 7));
-    }
+    for (Index k = 0; k < whole; k += 4)
+      transpose_square<Word>(rows + first * stride + k, stride, present - first, panel + k * width + first,
+                             width);
   }
   for (Index k = whole; k < depth; ++k) {
     for (Index j = 0; j < width; ++j) panel[k * width + j] = j < present ? rows[j * stride + k] : Word{};

@@ -34,6 +34,18 @@ def documented_comparison(out, golden_tensors):
     return bool(names["ok"])
 
 
+def test_odd_rows_of_4_bit_elements_give_the_same_file_each_time():
+    for junk in ("1", "102"):
+        run(
+            "golden",
+            "--out",
+            junk,
+            "gemm batch=2 m=30 n=20 k=71 a=e2m1 b.batch_stride=0",
+            env={**os.environ, "MALLOC_PERTURB_": junk},
+        )
+    assert next(Path("1").iterdir()).read_bytes() == next(Path("102").iterdir()).read_bytes()
+
+
 def test_the_stored_golden_set_is_what_its_lines_give_today():
     stored = ROOT / "data" / "golden"
     run("golden", "--out", "new", "--suite", ROOT / "data" / "golden.cases", env={**os.environ, "OMP_NUM_THREADS": "3"})

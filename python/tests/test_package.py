@@ -35,7 +35,7 @@ def test_the_reference_takes_tensors_and_arrays_in_any_layout():
         gemmcheck.gemm(a, torch.ones(2, 7))
 
 
-@pytest.mark.parametrize("shape", [(5, 7), (1, 7), (5, 1), (1, 1), (0, 3)])
+@pytest.mark.parametrize("shape", [(13, 15), (1, 7), (5, 1), (1, 1), (0, 3)])
 def test_views_are_read_as_their_copies_are(shape):
     """The calls repeat shapes with other strides and data, which a remembered reading must not mix up."""
     torch.manual_seed(0)
