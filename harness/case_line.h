@@ -50,7 +50,7 @@ class CaseLine {
  private:
   // A name of one letter ends as it does after a prefix.
   static std::uint64_t bit_for_ending(std::string_view name) {
-    const int before = name.size() > 1 ? name[name.size() - 2] : '.';
+    const char before = name.size() > 1 ? name[name.size() - 2] : '.';
     return name.empty() ? 0 : std::uint64_t{1} << ((7 * before + name.back()) & 63);
   }
 

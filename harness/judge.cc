@@ -32,8 +32,8 @@ bool is_acceptable(Strictness strictness, Index slack, Dtype dtype, Code actual,
 // Through copies, which serve for any two layouts. False where it cannot tell.
 bool have_equal_codes(const Tensor& actual, const Tensor& expected, const Block& block) {
   if (is_nibble(actual.dtype)) return false;
-  std::array<std::array<std::byte, piece_size * sizeof(Code)>, 2>
-      copies;  // NOLINT(*-member-init): written first
+  // NOLINTNEXTLINE(*-member-init): written before it is read
+  std::array<std::array<std::byte, piece_size * sizeof(Code)>, 2> copies;
   const Layout packed = Layout::packed(actual.dtype, 1, block.rows, block.cols);
   copy_block(actual, block, {actual.dtype, packed, copies[0].data()}, 0, 0, 0);
   copy_block(expected, block, {actual.dtype, packed, copies[1].data()}, 0, 0, 0);
