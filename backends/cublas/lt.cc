@@ -172,6 +172,10 @@ const char* refusal_of(const gc_problem& given, Variant variant) {
   if (!is_fp8(problem.a) && problem.a.dtype != GC_E2M1) return "takes scales only with FP8 and FP4";
   if (!scale_mode(problem.a_scale) || !scale_mode(problem.b_scale))
     return "has no such scale block, dtype or layout";
+
+  // The library still finds a kernel for one row or column, which then faults.
+  if (has_block_scales(problem) && (problem.m % 4 != 0 || problem.n % 4 != 0))
+    return "takes blocks of 128 only with m and n multiples of 4";
   return problem.batch > 1 ? "takes scales only without a batch" : nullptr;
 }
 
