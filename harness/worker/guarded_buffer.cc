@@ -69,13 +69,17 @@ ByteRange GuardedBuffer::reach_of(Index run_start) const {
 
 Tensor GuardedBuffer::in_image(std::byte* image) const { return footprint_.compacted(image + slack, pitch_); }
 
+bool GuardedBuffer::has_gaps() const {
+  const Layout& layout = described_.layout;
+  return footprint_.run_starts.size() > 1 || is_nibble(described_.dtype) ||
+         footprint_.run_bytes !=
+             bytes_for(described_.dtype, stored_matrices(layout) * layout.rows * layout.cols);
+}
+
 void GuardedBuffer::draw(std::byte* image, const Tensor& contents) const {
   const Dtype dtype = described_.dtype;
   const Layout& layout = described_.layout;
-  const bool has_gaps =
-      footprint_.run_starts.size() > 1 || is_nibble(dtype) ||
-      footprint_.run_bytes != bytes_for(dtype, stored_matrices(layout) * layout.rows * layout.cols);
-  if (has_gaps) {
+  if (has_gaps()) {
     fill_bytes(image, image_bytes(), dtype, padding_code(dtype));
   } else {
     fill_bytes(image, slack, dtype, padding_code(dtype));
@@ -112,30 +116,41 @@ void GuardedBuffer::list_downloads(std::byte* image, std::vector<gc_copy>& copie
 
 std::string GuardedBuffer::inspect(const std::byte* before, std::byte* after, const Tensor& result) const {
   if (options_.role == Role::output) copy_codes(in_image(after), result);
-  if (options_.role != Role::input) copy_codes(in_image(const_cast<std::byte*>(before)), in_image(after));
+
+  // The bytes are counted from the lowest element, which is at `origin` in the images.
+  const auto change_in = [&](Index origin, ByteRange bytes) {
+    const std::byte* const old = before + (origin + bytes.begin);
+    const std::byte* const now = after + (origin + bytes.begin);
+    const Index count = bytes.end - bytes.begin;
+    if (std::memcmp(old, now, count) == 0) return std::string();
+    return describe_write(bytes.begin + (std::mismatch(old, old + count, now).first - old));
+  };
+  const bool is_writable = options_.role != Role::input;
+  if (is_writable && !has_gaps()) {
+    const std::string ahead = change_in(slack, {reach_of(0).begin, 0});
+    return ahead.empty() ? change_in(slack, {footprint_.span, reach_of(0).end}) : ahead;
+  }
+
+  if (is_writable) copy_codes(in_image(const_cast<std::byte*>(before)), in_image(after));
+  Index run_in_image = slack;
   for (const Index run_start : footprint_.run_starts) {
-    auto [begin, end] = reach_of(run_start);
-    if (options_.role == Role::workspace && footprint_.run_starts.size() > 1) {
-      (run_start == 0 ? end : begin) = run_start == 0 ? 0 : footprint_.span;
-    }
-    const Index in_image = slack + begin - run_start;
-    if (std::memcmp(before + in_image, after + in_image, end - begin) != 0) {
-      const Index at =
-          begin +
-          (std::mismatch(before + in_image, before + in_image + (end - begin), after + in_image).first -
-           (before + in_image));
-      if (at < 0) return fmt::format("wrote {} bytes before the start of {}", -at, name());
-      if (at >= footprint_.span)
-        return fmt::format("wrote past the end of {}, from {} bytes past it", name(), at - footprint_.span);
-      const Index element = (at + footprint_.lowest) * 8 / format_of(described_.dtype).storage_bits;
-      return fmt::format("{} {}, at offset {}",
-                         options_.role == Role::input ? "changed its input" : "wrote to the padding of",
-                         name(), element);
-    }
-    before += pitch_;
-    after += pitch_;
+    ByteRange bytes = reach_of(run_start);
+    if (options_.role == Role::workspace && footprint_.run_starts.size() > 1)
+      (run_start == 0 ? bytes.end : bytes.begin) = run_start == 0 ? 0 : footprint_.span;
+    if (std::string change = change_in(run_in_image - run_start, bytes); !change.empty()) return change;
+    run_in_image += pitch_;
   }
   return "";
+}
+
+std::string GuardedBuffer::describe_write(Index at) const {
+  if (at < 0) return fmt::format("wrote {} bytes before the start of {}", -at, name());
+  if (at >= footprint_.span)
+    return fmt::format("wrote past the end of {}, from {} bytes past it", name(), at - footprint_.span);
+  const Index element = (at + footprint_.lowest) * 8 / format_of(described_.dtype).storage_bits;
+  return fmt::format("{} {}, at offset {}",
+                     options_.role == Role::input ? "changed its input" : "wrote to the padding of", name(),
+                     element);
 }
 
 Index GuardedBuffer::distance_to(const void* address) const {

@@ -45,6 +45,8 @@ class GuardedBuffer {
 
  private:
   [[nodiscard]] Tensor in_image(std::byte* image) const;
+  [[nodiscard]] bool has_gaps() const;
+  [[nodiscard]] std::string describe_write(Index at) const;
 
   // The bytes of a run and its slack that are mapped, from the lowest element.
   [[nodiscard]] ByteRange reach_of(Index run_start) const;
